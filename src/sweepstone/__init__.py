@@ -1,0 +1,25 @@
+"""Checked benchmark sweeps.
+
+This file and `harness/` are all that a cell's environment sees, so the rest is imported on first use.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from sweepstone.harness.cell import Cell
+from sweepstone.harness.phases import PhaseCall, phase
+from sweepstone.harness.problem import Problem, Skip, Verdict
+from sweepstone.harness.step import Step, Timed
+
+if TYPE_CHECKING:
+    from sweepstone.api import load, run
+
+__version__ = "0.1.0"
+__all__ = ["Cell", "PhaseCall", "Problem", "Skip", "Step", "Timed", "Verdict", "load", "phase", "run"]
+
+
+def __getattr__(name: str) -> Any:
+    if name in ("load", "run"):
+        import sweepstone.api
+
+        return getattr(sweepstone.api, name)
+    raise AttributeError(f"module 'sweepstone' has no attribute {name!r}")

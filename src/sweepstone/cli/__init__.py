@@ -1,0 +1,5 @@
+"""The `sweepstone` command."""
+
+from sweepstone.cli.app import main
+
+__all__ = ["main"]

@@ -1,0 +1,32 @@
+"""Results go to standard output and all else to standard error. Users' text is never read as markup."""
+
+import json
+import math
+import sys
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Any
+
+from rich.console import Console
+
+# A pipe has no width, so nothing is wrapped or cut there.
+_UNLIMITED = 10_000
+
+out = Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else _UNLIMITED)
+err = Console(markup=False, emoji=False, highlight=False, stderr=True)
+
+
+def note(message: str, style: str | None = None) -> None:
+    err.print(message, style=style, soft_wrap=True)
+
+
+def _strict(value: Any) -> Any:
+    if isinstance(value, float) and not math.isfinite(value):
+        return None
+    return value.isoformat() if isinstance(value, datetime) else value
+
+
+def print_json(rows: Iterable[Mapping[str, Any]]) -> None:
+    """One JSON array, an object a line."""
+    lines = (json.dumps({key: _strict(value) for key, value in row.items()}) for row in rows)
+    sys.stdout.write("[" + ",\n ".join(lines) + "]\n")

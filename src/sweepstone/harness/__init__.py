@@ -1,0 +1,1 @@
+"""What runs inside a cell. It needs the standard library, NumPy and the cell's framework."""

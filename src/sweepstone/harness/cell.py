@@ -1,0 +1,88 @@
+"""A cell: one point of a sweep's matrix, and how it is measured."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+PRECISIONS = ("fp64", "fp32", "tf32", "fp16", "bf16", "mixed")
+DEVICES = ("cpu", "cuda")
+
+#: The type that floating-point inputs have in each precision. `mixed` computes in bf16 on fp32 weights.
+STORAGE_TYPE = {
+    "fp64": "float64",
+    "fp32": "float32",
+    "tf32": "float32",
+    "fp16": "float16",
+    "bf16": "bfloat16",
+    "mixed": "float32",
+}
+
+
+@dataclass(frozen=True)
+class Cell:
+    """What every callback of a problem gets first."""
+
+    framework: str
+    variant: str
+    problem: str
+    params: Mapping[str, Any]
+    batch_size: int
+    precision: str
+    #: The built-in framework behind `framework`. They differ for a sweep's own `environments`.
+    base: str
+    device: str = "cpu"
+    threads: int = 1
+    seed: int = 0
+    #: Whether the sweep asked for the profile pass.
+    profile: bool = False
+    #: A folder that the cell's repeats share, for what should be compiled only once.
+    work_dir: str = ""
+    #: In `build` only: the framework's own type for `precision`, and the inputs that the step will get.
+    dtype: Any = field(default=None, compare=False, repr=False)
+    inputs: tuple[Any, ...] = field(default=(), compare=False, repr=False)
+
+
+@dataclass(frozen=True)
+class Measure:
+    """The settings of one repeat."""
+
+    warmup: int | Literal["auto"] = "auto"
+    samples: int | Literal["auto"] = "auto"
+    min_time_s: float = 0.5
+    timeout_s: float = 600.0
+    memory_limit_bytes: int | None = None
+
+
+def canonical(value: Any) -> Any:
+    """The spelling of a parameter value that ids are made from: 1 equals 1.0, but not True."""
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    if isinstance(value, Mapping):
+        return {str(key): canonical(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [canonical(item) for item in value]
+    return value
+
+
+def cell_id(
+    framework: str,
+    variant: str,
+    problem: str,
+    problem_version: str,
+    batch_size: int | None,
+    precision: str | None,
+    changed_params: Mapping[str, Any],
+) -> str:
+    """The id that ties a cell to its history. Stores depend on it: it must never change."""
+    identity = [
+        framework,
+        variant,
+        problem,
+        problem_version,
+        batch_size,
+        precision,
+        canonical(changed_params),
+    ]
+    return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:12]

@@ -1,0 +1,5 @@
+"""The framework of a sweep's `commands`. The harness cannot see a program's device or precision."""
+
+from sweepstone.harness.frameworks.base import Adapter, Framework, Variant
+
+FRAMEWORK = Framework("command", package=None, variants={"default": Variant(Adapter)}, image="numpy")

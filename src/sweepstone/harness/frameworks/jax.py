@@ -1,0 +1,119 @@
+"""JAX. The libraries built on it share this adapter."""
+
+import shutil
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sweepstone.harness.cell import STORAGE_TYPE, Cell
+from sweepstone.harness.frameworks.base import Adapter, ArrayInfo, Framework, Unverified, Variant, verify_tf32
+from sweepstone.harness.problem import Skip
+from sweepstone.harness.trees import leaves
+
+PRELOAD = ("jax", "jax.numpy")
+
+# JAX's default for an fp32 product is TF32 on recent GPUs.
+_MATMUL_PRECISION = {"fp64": "highest", "fp32": "highest", "tf32": "tensorfloat32"}
+
+
+class JaxAdapter(Adapter):
+    def __init__(self, cell: Cell) -> None:
+        import jax
+
+        self.jax, self.cell = jax, cell
+        jax.config.update("jax_enable_x64", cell.precision == "fp64")
+        jax.config.update("jax_default_matmul_precision", _MATMUL_PRECISION.get(cell.precision))
+        self.dtype = getattr(jax.numpy, STORAGE_TYPE[cell.precision])
+
+    @staticmethod
+    def forkable() -> bool:
+        bridge = sys.modules.get("jax._src.xla_bridge")
+        return bridge is None or not bridge.backends_are_initialized()
+
+    def verify_device(self, gpu_uuid: str | None) -> str | None:
+        self.device = self.jax.devices(self.cell.device)[0]
+        if self.cell.device == "cpu":
+            return None
+        if float(self.device.compute_capability) < 8 and self.cell.precision in ("tf32", "bf16", "mixed"):
+            raise Skip(f"{self.device.device_kind} has no {self.cell.precision} arithmetic")
+        return str(self.device.device_kind)
+
+    def convert(self, leaf: Any) -> Any:
+        if not isinstance(leaf, np.ndarray) or leaf.dtype.kind not in "fciub":
+            return leaf
+        array = self.jax.device_put(
+            leaf.astype(self.dtype if leaf.dtype.kind == "f" else leaf.dtype), self.device
+        )
+        if leaf.dtype.kind in "iu" and array.dtype != leaf.dtype and not np.array_equal(array, leaf):
+            raise Skip("an integer input needs 64 bits, which JAX has only in fp64")
+        return array
+
+    def to_numpy(self, leaf: Any) -> Any:
+        if isinstance(leaf, self.jax.Array | np.ndarray):
+            array = np.asarray(leaf)
+            return array.astype(np.float32) if array.dtype.name in ("bfloat16", "float16") else array
+        return leaf
+
+    def describe(self, leaf: Any) -> ArrayInfo | None:
+        if isinstance(leaf, self.jax.Array):
+            platform = next(iter(leaf.devices())).platform
+            return ArrayInfo(leaf.dtype.name, leaf.size, "cuda" if platform == "gpu" else platform)
+        return super().describe(leaf)
+
+    def wait(self, result: Any) -> None:
+        self.jax.block_until_ready(result)
+        self.synchronize()
+
+    def waiter(self, result: Any) -> Callable[[Any], object] | None:
+        parts = [leaf for leaf in leaves(result) if leaf is not None]
+        if not parts:
+            raise ValueError("a JAX step must return its result, or there is nothing to wait for")
+        if isinstance(result, self.jax.Array):
+            return type(result).block_until_ready  # type: ignore[no-any-return]
+        if all(isinstance(part, self.jax.Array) for part in parts):
+            return self.jax.block_until_ready  # type: ignore[no-any-return]
+        return self.wait  # Arrays may hide in objects that JAX does not look into.
+
+    def synchronize(self) -> None:
+        # JAX has no wait for a whole device, so wait for every array that is alive.
+        for array in self.jax.live_arrays():
+            array.block_until_ready()
+
+    def verify_arithmetic(self) -> None:
+        jax, precision = self.jax, self.cell.precision
+        if precision == "fp64" and not jax.config.jax_enable_x64:
+            raise Unverified("the step switched jax_enable_x64 off, so fp64 ran as fp32")
+        if self.cell.device == "cuda":
+            verify_tf32(precision, lambda x: np.asarray(self.convert(x) @ self.convert(np.eye(len(x)))))
+
+    def peak_device_bytes(self) -> int | None:
+        peak = (self.device.memory_stats() or {}).get("peak_bytes_in_use")
+        return int(peak) if peak and self.cell.device == "cuda" else None
+
+    def count_flop(self, step: Callable[..., Any], inputs: tuple[Any, ...]) -> float | None:
+        if not hasattr(step, "lower"):  # Not jitted as a whole, so parts of it would go uncounted.
+            return None
+        lowered = step.lower(*inputs)
+        program = lowered.as_text()
+        if "stablehlo.while" in program or "stablehlo.custom_call" in program:
+            raise NotImplementedError("JAX counts a loop's body once and a library call not at all")
+        return max(0.0, float((lowered.cost_analysis() or {}).get("flops", 0)))
+
+    def trace(self, step: Callable[..., Any], inputs: tuple[Any, ...], folder: Path) -> Path | None:
+        with self.jax.profiler.trace(folder / "jax-trace", create_perfetto_trace=True):
+            self.wait(step(*inputs))
+        return Path(shutil.move(next(folder.rglob("perfetto_trace.json.gz")), folder / "trace.json.gz"))
+
+
+FRAMEWORK = Framework(
+    "jax",
+    package="jax",
+    variants={
+        "jit": Variant(JaxAdapter, PRELOAD),
+        "numba": Variant(JaxAdapter, (*PRELOAD, "numba"), own_implementation=True),
+        "fused": Variant(JaxAdapter, PRELOAD, own_implementation=True),
+    },
+)

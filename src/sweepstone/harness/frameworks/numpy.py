@@ -1,0 +1,10 @@
+"""NumPy."""
+
+from sweepstone.harness.frameworks.base import Adapter, Framework, Variant
+
+FRAMEWORK = Framework(
+    "numpy",
+    package="numpy",
+    variants={"default": Variant(Adapter, devices=("cpu",), precisions=("fp64", "fp32", "fp16"))},
+    aliases=("np",),
+)

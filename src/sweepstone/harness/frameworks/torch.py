@@ -1,0 +1,161 @@
+"""PyTorch. The libraries built on it share this adapter."""
+
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sweepstone.harness.cell import STORAGE_TYPE, Cell
+from sweepstone.harness.frameworks.base import Adapter, ArrayInfo, Framework, Unverified, Variant, verify_tf32
+from sweepstone.harness.problem import Skip
+
+# The FLOP counter imports the compiler, which takes seconds.
+PRELOAD = ("torch", "torch.utils.flop_counter", "torch._dynamo")
+
+
+class TorchAdapter(Adapter):
+    def __init__(self, cell: Cell) -> None:
+        import torch
+
+        self.torch, self.cell, self.on_gpu = torch, cell, cell.device == "cuda"
+        self.dtype = getattr(torch, STORAGE_TYPE[cell.precision])
+        torch.set_num_threads(cell.threads)
+        torch.manual_seed(cell.seed)
+        torch.backends.cudnn.benchmark = True
+        tf32 = cell.precision == "tf32"
+        if switches := self._fp32_switches():
+            for switch in switches:
+                switch.fp32_precision = "tf32" if tf32 else "ieee"
+        else:  # Before torch 2.9.
+            torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
+
+    def _fp32_switches(self) -> list[Any]:
+        backends = self.torch.backends
+        if not hasattr(backends, "fp32_precision"):
+            return []
+        if self.on_gpu:
+            return [backends.cuda.matmul, backends.cudnn.conv, backends.cudnn.rnn]
+        return [backends.mkldnn.matmul, backends.mkldnn.conv, backends.mkldnn.rnn]
+
+    @staticmethod
+    def forkable() -> bool:
+        return "torch" not in sys.modules or not sys.modules["torch"].cuda.is_initialized()
+
+    def verify_device(self, gpu_uuid: str | None) -> str | None:
+        if not self.on_gpu:
+            return None
+        cuda = self.torch.cuda
+        if not cuda.is_available():
+            raise RuntimeError(f"torch {self.torch.__version__} cannot use the GPU. Try `sweepstone doctor`")
+        gpu = cuda.get_device_properties(0)
+        if gpu_uuid and gpu_uuid.startswith("GPU-") and gpu_uuid != f"GPU-{gpu.uuid}":
+            raise Unverified(f"torch was given GPU-{gpu.uuid} instead of {gpu_uuid}")
+        if gpu.major < 8 and self.cell.precision in ("tf32", "bf16", "mixed"):
+            raise Skip(f"{gpu.name} has no {self.cell.precision} arithmetic")
+        return str(gpu.name)
+
+    def convert(self, leaf: Any) -> Any:
+        if not isinstance(leaf, np.ndarray) or leaf.dtype.kind not in "fciub":
+            return leaf
+        dtype = self.dtype if leaf.dtype.kind == "f" else None
+        return self.torch.tensor(np.asarray(leaf, order="C"), dtype=dtype, device=self.cell.device)
+
+    def to_numpy(self, leaf: Any) -> Any:
+        if not isinstance(leaf, self.torch.Tensor):
+            return leaf
+        leaf = leaf.detach().cpu()
+        return (leaf.float() if leaf.is_floating_point() and leaf.element_size() < 4 else leaf).numpy(
+            force=True
+        )
+
+    def describe(self, leaf: Any) -> ArrayInfo | None:
+        if isinstance(leaf, self.torch.Tensor):
+            return ArrayInfo(str(leaf.dtype).removeprefix("torch."), leaf.numel(), leaf.device.type)
+        return super().describe(leaf)
+
+    def waiter(self, result: Any) -> Callable[[Any], object] | None:
+        return self.wait if self.on_gpu else None
+
+    def synchronize(self) -> None:
+        if self.on_gpu:
+            self.torch.cuda.synchronize()
+
+    def verify_arithmetic(self) -> None:
+        torch, precision = self.torch, self.cell.precision
+        if precision == "fp32":
+            for switch in self._fp32_switches():
+                if switch.fp32_precision not in ("ieee", "none"):
+                    raise Unverified(f"the step switched fp32 arithmetic to {switch.fp32_precision}")
+        if self.on_gpu:
+            verify_tf32(
+                precision, lambda x: self.to_numpy(self.convert(x) @ torch.eye(len(x), device="cuda"))
+            )
+
+    def reset_peak_device_memory(self) -> None:
+        # A graph's replay allocates nothing: its peak was reached during capture.
+        if self.on_gpu and self.cell.variant != "cuda-graph":
+            self.torch.cuda.reset_peak_memory_stats()
+
+    def peak_device_bytes(self) -> int | None:
+        return int(self.torch.cuda.max_memory_allocated()) or None if self.on_gpu else None
+
+    def count_flop(self, step: Callable[..., Any], inputs: tuple[Any, ...]) -> float | None:
+        from torch.utils.flop_counter import FlopCounterMode
+
+        with FlopCounterMode(display=False) as counter:
+            step(*inputs)
+        return float(counter.get_total_flops())
+
+    def trace(self, step: Callable[..., Any], inputs: tuple[Any, ...], folder: Path) -> Path | None:
+        with self.torch.profiler.profile(record_shapes=True) as profile:
+            step(*inputs)
+            self.synchronize()
+        path = folder / "trace.json.gz"
+        profile.export_chrome_trace(str(path))
+        return path
+
+
+def compiled(step: Callable[..., Any]) -> Callable[..., Any]:
+    import torch
+
+    return torch.compile(step, dynamic=False)  # type: ignore[no-any-return]
+
+
+def captured(step: Callable[..., Any]) -> Callable[..., Any]:
+    """Capture a step in a CUDA graph on its first call, and replay it on each. The inputs are static."""
+    import torch
+
+    graph, result = None, None
+
+    def replay(*inputs: Any) -> Any:
+        nonlocal graph, result
+        if graph is None:
+            # Capture must follow warm-up on a side stream, where libraries set up their workspaces.
+            side = torch.cuda.Stream()
+            side.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(side):
+                for _ in range(3):
+                    step(*inputs)
+            torch.cuda.current_stream().wait_stream(side)
+            graph = torch.cuda.CUDAGraph()
+            with torch.cuda.graph(graph):
+                result = step(*inputs)
+        graph.replay()
+        return result
+
+    return replay
+
+
+FRAMEWORK = Framework(
+    "torch",
+    package="torch",
+    variants={
+        "eager": Variant(TorchAdapter, PRELOAD),
+        "compile": Variant(TorchAdapter, (*PRELOAD, "torch._inductor.compile_fx"), wrap=compiled),
+        "cuda-graph": Variant(TorchAdapter, PRELOAD, devices=("cuda",), wrap=captured),
+        "fused": Variant(TorchAdapter, PRELOAD, own_implementation=True),
+    },
+    aliases=("pytorch",),
+)

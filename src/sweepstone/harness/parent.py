@@ -1,0 +1,62 @@
+"""The warm parent: it imports a framework once, then forks a process for each job.
+
+It reads one JSON object per line on standard input and answers each on standard output. The first names
+the framework, and is answered with the environment's packages. When the input closes, everything stops.
+"""
+
+import gc
+import importlib
+import json
+import os
+import platform
+import signal
+import sys
+import traceback
+from contextlib import suppress
+from importlib import metadata
+from typing import Any
+
+from sweepstone.harness.catalog import builtin_problems, describe_error
+from sweepstone.harness.frameworks import framework_named
+from sweepstone.harness.job import Job
+from sweepstone.harness.processes import adopt_orphans
+from sweepstone.harness.supervisor import HostGone, supervise
+
+
+def serve() -> None:
+    # Move the channel out of reach of whatever a framework prints or reads.
+    channel = os.dup(0), os.dup(1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    adopt_orphans()
+    with suppress(HostGone, BrokenPipeError), open(channel[0]) as requests, open(channel[1], "w") as answers:
+        for index, line in enumerate(requests):
+            request = json.loads(line)
+            answer = supervise(Job.from_json(request), channel) if index else import_framework(**request)
+            print(json.dumps(answer), file=answers, flush=True)
+
+
+def import_framework(base: str, variant: str, preload: bool) -> dict[str, Any]:
+    """Import what every repeat needs. This must never touch a device or compute: a fork would not survive."""
+    framework = framework_named(base)
+    offered = framework.variants[variant]
+    try:
+        builtin_problems()
+        importlib.import_module("numpy.random")
+        for module in offered.preload if preload else ():
+            importlib.import_module(module)
+    except Exception as error:
+        traceback.print_exc()
+        return {"error": f"{base} cannot be imported: {describe_error(error)}"}
+    framework.installed_version()
+    packages = {entry.name: entry.version for entry in metadata.distributions() if entry.name}
+    gc.collect()
+    gc.freeze()  # A collection in a child would otherwise copy every page of the parent.
+    return {
+        "python": platform.python_version(),
+        "packages": {
+            name.lower().replace("_", "-"): packages[name] for name in sorted(packages, key=str.lower)
+        },
+        "forkable": offered.adapter.forkable(),
+    }

@@ -1,0 +1,140 @@
+"""The `Problem` API, with which built-in problems and users' own are written."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, TypeVar
+
+import numpy as np
+
+from sweepstone.harness.cell import DEVICES, PRECISIONS, Cell, canonical
+
+Build = TypeVar("Build", bound=Callable[[Cell], Any])
+
+#: `mixed` is left out: only the step can cast its weights, so an implementation has to claim it.
+UNIFORM_PRECISIONS = tuple(precision for precision in PRECISIONS if precision != "mixed")
+
+_collectors: list[list["Problem"]] = []
+
+
+class Skip(Exception):
+    """Raised by `build` for a cell that cannot run. The message becomes the row's reason."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """The outcome of a check. `passed=None` means that nothing was compared: the row is `unchecked`."""
+
+    passed: bool | None
+    error: float | None = None
+    reason: str | None = None
+
+
+@dataclass(frozen=True)
+class Implementation:
+    build: Callable[[Cell], Any]
+    precisions: tuple[str, ...]
+    devices: tuple[str, ...]
+    #: Why other precisions or devices are skipped.
+    reason: str | None
+    #: Written for one variant, so the harness does not compile or capture it again.
+    for_variant: bool
+
+
+@dataclass(eq=False)
+class Problem:
+    """A workload: its inputs, its right answer, its amount of work, and a step for each framework."""
+
+    name: str
+    _: KW_ONLY
+    description: str = ""
+    version: int | str = 1
+    #: Defaults. A callable default gets the other parameters: `{"n": 512, "m": lambda p: p["n"]}`.
+    params: Mapping[str, Any] = field(default_factory=dict)
+    #: The values that a parameter may take, where they are few.
+    choices: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    #: Raises ValueError for parameters that make no sense. It runs when the sweep is planned.
+    validate: Callable[[Cell], object] | None = None
+    batch_size: int = 1
+    inputs: Callable[[Cell, np.random.Generator], Any] | None = None
+    reference: Callable[..., Any] | None = None
+    tolerance: float | Mapping[str, float] = field(default_factory=dict)
+    #: `check(cell, result, expected)` gives a bool, an error to hold against the tolerance, or a `Verdict`.
+    check: Callable[..., Any] | None = None
+    #: `metrics(cell, result)` gives the problem's own observables.
+    metrics: Callable[[Cell, Any], Mapping[str, Any]] | None = None
+    flops: Callable[[Cell], float | None] | float | None = None
+    items: Callable[[Cell], float | None] | float | None = None
+    item_unit: str = "items"
+    implementations: dict[str, Implementation] = field(default_factory=dict, init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.name, str) or not self.name.strip():
+            raise ValueError(f"a problem's name must be text, not {self.name!r}")
+        if isinstance(self.tolerance, Mapping):
+            _require_known("precision", self.tolerance, PRECISIONS)
+        if _collectors:
+            _collectors[-1].append(self)
+
+    def on(
+        self,
+        *frameworks: str,
+        precisions: Sequence[str] = UNIFORM_PRECISIONS,
+        devices: Sequence[str] = DEVICES,
+        reason: str | None = None,
+    ) -> Callable[[Build], Build]:
+        """Register `build(cell) -> step` for frameworks (`"torch"`) or variants (`"torch:compile"`)."""
+        if not frameworks or not all(isinstance(name, str) for name in frameworks):
+            raise TypeError(f'name the framework, as in @{self.name}.on("torch")')
+        _require_known("precision", precisions, PRECISIONS)
+        _require_known("device", devices, DEVICES)
+
+        def register(build: Build) -> Build:
+            for name in frameworks:
+                self.implementations[name] = Implementation(
+                    build, tuple(precisions), tuple(devices), reason, for_variant=":" in name
+                )
+            return build
+
+        return register
+
+    def implementation(self, framework: str, base: str, variant: str) -> Implementation | None:
+        """The most specific implementation that serves a variant."""
+        names = (f"{framework}:{variant}", f"{base}:{variant}", framework, base)
+        return next((self.implementations[name] for name in names if name in self.implementations), None)
+
+    def fill_params(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        params = {**self.params, **given}
+        return {name: value(params) if callable(value) else value for name, value in params.items()}
+
+    def changed_params(self, params: Mapping[str, Any]) -> dict[str, Any]:
+        """The parameters that differ from their defaults, and so are part of a cell's id."""
+        changed = {}
+        for name, value in params.items():
+            default = self.params.get(name)
+            if callable(default):
+                default = default(params)
+            if name not in self.params or (value is not default and _spelling(value) != _spelling(default)):
+                changed[name] = value
+        return changed
+
+
+def _spelling(value: Any) -> str:
+    return json.dumps(canonical(value), sort_keys=True)
+
+
+def _require_known(kind: str, names: Sequence[str] | Mapping[str, Any], known: Sequence[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise ValueError(f"unknown {kind} {name!r}. Choose from: {', '.join(known)}")
+
+
+@contextmanager
+def collect_problems() -> Iterator[list[Problem]]:
+    """Gather the problems that are created inside the block."""
+    _collectors.append([])
+    try:
+        yield _collectors[-1]
+    finally:
+        _collectors.pop()

@@ -1,0 +1,74 @@
+"""`batch_size` matrix products of (m×k)(k×n)."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sweepstone.harness.cell import PRECISIONS, Cell
+from sweepstone.harness.checking import relative_error
+from sweepstone.harness.problem import Problem, Verdict
+
+# Enough rows to catch a wrong product, and few enough that a large reference is quick.
+CHECKED_ROWS = 256
+
+
+def _inputs(cell: Cell, rng: np.random.Generator) -> list[Any]:
+    m, k, n = (cell.params[name] for name in "mkn")
+    return [rng.normal(size=(cell.batch_size, m, k)), rng.normal(scale=k**-0.5, size=(cell.batch_size, k, n))]
+
+
+def _rows(cell: Cell) -> Any:
+    m = cell.params["m"]
+    return np.linspace(0, m - 1, min(m, CHECKED_ROWS)).astype(int)
+
+
+def _check(cell: Cell, product: Any, expected: Any) -> float | Verdict:
+    shape = (cell.batch_size, cell.params["m"], cell.params["n"])
+    if np.shape(product) != shape:
+        return Verdict(False, reason=f"the product has the shape {np.shape(product)} instead of {shape}")
+    return relative_error(product[:, _rows(cell)], expected)
+
+
+def _validate(cell: Cell) -> None:
+    for name, size in cell.params.items():
+        if not isinstance(size, int) or size < 1:
+            raise ValueError(f"{name} must be a whole number above 0, not {size!r}")
+
+
+gemm = Problem(
+    "gemm",
+    description="Batched matrix product",
+    params={"n": 1024, "m": lambda params: params["n"], "k": lambda params: params["n"]},
+    validate=_validate,
+    inputs=_inputs,
+    reference=lambda cell, a, b: a[:, _rows(cell)] @ b,
+    check=_check,
+    flops=lambda cell: 2 * cell.batch_size * cell.params["m"] * cell.params["k"] * cell.params["n"],
+    items=lambda cell: cell.batch_size,
+    item_unit="products",
+)
+
+
+@gemm.on("numpy")
+def build_numpy(cell: Cell) -> Callable[..., Any]:
+    return np.matmul
+
+
+@gemm.on("torch", precisions=PRECISIONS)
+def build_torch(cell: Cell) -> Callable[..., Any]:
+    import torch
+
+    if cell.precision == "mixed":
+        return lambda a, b: torch.bmm(a.bfloat16(), b.bfloat16())
+    return torch.bmm  # type: ignore[no-any-return]
+
+
+@gemm.on("jax", precisions=PRECISIONS)
+def build_jax(cell: Cell) -> Any:
+    import jax
+    import jax.numpy as jnp
+
+    if cell.precision == "mixed":
+        return jax.jit(lambda a, b: a.astype(jnp.bfloat16) @ b.astype(jnp.bfloat16))
+    return jax.jit(lambda a, b: a @ b)

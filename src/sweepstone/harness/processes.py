@@ -1,0 +1,72 @@
+"""Making sure that nothing a cell starts outlives it."""
+
+import os
+import signal
+import sys
+from contextlib import suppress
+
+from sweepstone.harness.usage import LIBC
+
+_PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
+
+
+def adopt_orphans() -> None:
+    """Become the parent of descendants that detach themselves, so that they can still be found."""
+    if sys.platform == "linux":
+        LIBC.prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def die_with_parent(parent: int) -> None:
+    if sys.platform == "linux":
+        LIBC.prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
+    if os.getppid() != parent:
+        os._exit(1)
+
+
+def descendants() -> list[int]:
+    found, pending = [], [os.getpid()]
+    children = _children if os.path.exists("/proc/thread-self/children") else _scan_for_children
+    while pending:
+        below = children(pending.pop())
+        found += below
+        pending += below
+    return found
+
+
+def _children(pid: int) -> list[int]:
+    found: list[int] = []
+    with suppress(OSError):
+        for thread in os.listdir(f"/proc/{pid}/task"):
+            with suppress(OSError), open(f"/proc/{pid}/task/{thread}/children") as file:
+                found += map(int, file.read().split())
+    return found
+
+
+def _scan_for_children(pid: int) -> list[int]:
+    """For kernels built without the `children` file."""
+    found = []
+    with suppress(OSError):
+        for entry in filter(str.isdigit, os.listdir("/proc")):
+            with suppress(OSError, IndexError), open(f"/proc/{entry}/stat", "rb") as file:
+                if int(file.read().rpartition(b")")[2].split()[1]) == pid:
+                    found.append(int(entry))
+    return found
+
+
+def kill_descendants(child: int) -> int:
+    """Kill the child and all that it started, and return its exit code."""
+    for kill in (os.killpg, os.kill):
+        with suppress(ProcessLookupError, PermissionError):
+            kill(child, signal.SIGKILL)
+    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    with suppress(ChildProcessError):
+        while True:
+            if os.waitpid(-1, os.WNOHANG)[0] == 0:
+                for pid in (survivors := descendants()):
+                    with suppress(ProcessLookupError):
+                        os.kill(pid, signal.SIGKILL)
+                if not survivors:
+                    break
+                os.waitpid(-1, 0)
+    return code

@@ -1,0 +1,234 @@
+"""One repeat of one cell, in this process: build the step, check it, time it, check it again."""
+
+import dataclasses
+import os
+import statistics
+import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+from sweepstone.harness import checking, usage
+from sweepstone.harness.catalog import describe_error
+from sweepstone.harness.command import CommandFailed
+from sweepstone.harness.frameworks import framework_named
+from sweepstone.harness.frameworks.base import Unverified
+from sweepstone.harness.job import Job
+from sweepstone.harness.phase_pass import PhaseLog, add_reports, time_phases
+from sweepstone.harness.phases import recording
+from sweepstone.harness.problem import Skip, Verdict
+from sweepstone.harness.reference import References, fingerprint, make_inputs
+from sweepstone.harness.step import Step
+from sweepstone.harness.support import devices_for, why_not_on, why_unsupported
+from sweepstone.harness.timing import Readings, Stopwatch, sample, warm_up
+from sweepstone.harness.trees import map_leaves
+
+_OUT_OF_MEMORY = (
+    "out of memory",
+    "resource_exhausted",
+    "can't allocate memory",
+    "cannot allocate memory",
+    "bad_alloc",
+)
+
+
+class _Wrong(Exception):
+    def __init__(self, verdict: Verdict) -> None:
+        self.verdict = verdict
+
+
+def run_repeat(job: Job) -> dict[str, Any]:
+    """The repeat's outcome, ready for JSON. Only an `ok` outcome holds times."""
+    facts: dict[str, Any] = {}
+    try:
+        return {"status": "ok", **_Repeat(job, facts).measure(), **facts}
+    except Skip as skip:
+        return {**facts, "status": "skipped", "reason": str(skip) or "skipped by the problem"}
+    except Unverified as failure:
+        return {**facts, "status": "wrong", "reason": str(failure), "check": "failed"}
+    except _Wrong as wrong:
+        outcome = {"check": "failed", "check_error": wrong.verdict.error}
+        return {**facts, **outcome, "status": "wrong", "reason": wrong.verdict.reason or "the check failed"}
+    except CommandFailed as failure:
+        return {**facts, "status": failure.status, "reason": str(failure)}
+    except BaseException as error:
+        traceback.print_exc()
+        reason = describe_error(error, [Path(job.problem_file).parent] if job.problem_file else [])
+        if isinstance(error, SystemExit):
+            return {**facts, "status": "crashed", "reason": f"the cell exited early. {reason}"}
+        return {**facts, "status": "oom" if _is_out_of_memory(error) else "error", "reason": reason}
+
+
+def _is_out_of_memory(error: BaseException) -> bool:
+    text = str(error).lower()
+    return (
+        isinstance(error, MemoryError)
+        or "OutOfMemory" in type(error).__name__
+        or any(sign in text for sign in _OUT_OF_MEMORY)
+    )
+
+
+def _amount(value: Callable[[Any], float | None] | float | None, cell: Any) -> float | None:
+    amount = value(cell) if callable(value) else value
+    return float(amount) if amount else None
+
+
+class _Repeat:
+    def __init__(self, job: Job, facts: dict[str, Any]) -> None:
+        """`facts` collects what is worth storing even if the repeat fails."""
+        self.job, self.facts, self.cell = job, facts, job.cell
+        cell = job.cell
+        if job.folder:
+            os.chdir(job.folder)
+        self.references = References(Path(job.reference_dir or cell.work_dir), cell)
+        if job.reference_dir and not self.references.find():
+            self._compute_reference_apart()
+
+        framework = framework_named(cell.base)
+        self.variant = framework.variants[cell.variant]
+        self.adapter = self.variant.adapter(cell)
+        facts["framework_version"] = framework.installed_version()
+        facts["device_name"] = self.adapter.verify_device(job.gpu_uuid)
+        self.problem = job.load_problem()
+        self.phases = PhaseLog()
+
+    def _compute_reference_apart(self) -> None:
+        """In another process, so that it leaves this one's heap and thread pools like every other repeat's."""
+        sys.stdout.flush()
+        if (pid := os.fork()) == 0:
+            try:
+                self.references.compute(self.job.load_problem())
+            finally:
+                os._exit(0)  # A failure happens again in `References.get`, where it is reported.
+        os.waitpid(pid, 0)
+
+    def _build(self) -> Step:
+        cell, problem = self.cell, self.problem
+        combination = (problem, cell.framework, cell.base, cell.variant, cell.precision)
+        target = f"{cell.framework}:{cell.variant}"
+        if reason := why_unsupported(*combination) or why_not_on(
+            cell.device, devices_for(*combination), target, cell.precision
+        ):
+            raise Skip(reason)
+        implementation = problem.implementation(cell.framework, cell.base, cell.variant)
+        assert implementation is not None
+
+        inputs = make_inputs(problem, cell)
+        self.drawn = fingerprint(inputs)
+        self.inputs: tuple[Any, ...] = map_leaves(self.adapter.convert, inputs)
+        del inputs
+        with recording(self.adapter.synchronize) as calls:
+            built = implementation.build(
+                dataclasses.replace(cell, dtype=self.adapter.dtype, inputs=self.inputs)
+            )
+        self.phases.add(calls, "build")
+        step = built if isinstance(built, Step) else Step(built)
+        if not callable(step.call):
+            raise TypeError(
+                f"build must return the step, a function, but returned {type(step.call).__name__}"
+            )
+        if self.variant.wrap and not implementation.for_variant:
+            return Step(self.variant.wrap(step.call), countable=step.countable or step.call)
+        return step
+
+    def _check(self, watch: Stopwatch, when: str = "") -> Verdict:
+        self.adapter.verify_result(watch.result)
+        result = map_leaves(self.adapter.to_numpy, watch.result)
+        expected = self.references.get(self.problem, self.drawn) if self.problem.reference else None
+        verdict = checking.check(self.problem, self.cell, result, expected)
+        if verdict.passed is not None and not verdict.passed:
+            raise _Wrong(dataclasses.replace(verdict, reason=f"{when}{verdict.reason or 'the check failed'}"))
+        if self.problem.metrics and "metrics" not in self.facts:
+            self.facts["metrics"] = dict(self.problem.metrics(self.cell, result))
+        return verdict
+
+    def measure(self) -> dict[str, Any]:
+        job, adapter = self.job, self.adapter
+        step = self._build()
+        watch = Stopwatch(step.call, self.inputs, adapter)
+        with recording(lambda: None) as entered:
+            first_call_s = watch.first_call()
+        first = self._check(watch)
+
+        usage.reset_peak_memory()
+        adapter.reset_peak_device_memory()
+        warmup = warm_up(watch, job.measure)
+        before = usage.CpuTimes.now()
+        readings = sample(watch, job.measure, warmup, job.min_window_s)
+        end_s, after = monotonic(), usage.CpuTimes.now()
+        memory = self._peak_memory(step, watch)
+        windows = [[readings.start_s[0], end_s, sum(readings.calls)]]
+        last = self._check(watch, "right on the first call, but not on the last: ")
+        adapter.verify_arithmetic()
+
+        if watch.self_timed:
+            windows = self._take_reports(watch, len(warmup))
+        elif step.phased or entered:
+            self._time_phases(step, watch, readings)
+        watch.output = None
+        errors = [verdict.error for verdict in (first, last) if verdict.error is not None]
+        return {
+            "check": "passed" if first.passed and last.passed else "unchecked",
+            "check_error": max(errors, default=None),
+            "reason": last.reason,
+            "first_call_s": first_call_s,
+            "warmup": vars(warmup),
+            "samples": vars(readings),
+            "windows": windows,
+            "other_cpu_cores": after.other_cores_since(before),
+            "items": _amount(self.problem.items, self.cell),
+            "item_unit": self.problem.item_unit,
+            "flop_estimated": _amount(self.problem.flops, self.cell),
+            **memory,
+            **(self._inspect(step) if job.first_repeat else {}),
+            "phases": vars(self.phases),
+        }
+
+    def _peak_memory(self, step: Step, watch: Stopwatch) -> dict[str, int | None]:
+        if watch.self_timed:
+            return {
+                name: max((getattr(report, name) or 0 for report in watch.reports), default=0) or None
+                for name in ("peak_host_bytes", "peak_device_bytes")
+            }
+        return {
+            "peak_host_bytes": (step.peak_host_bytes or usage.peak_memory_bytes)(),
+            "peak_device_bytes": self.adapter.peak_device_bytes(),
+        }
+
+    def _take_reports(self, watch: Stopwatch, warmup_steps: int) -> list[list[float]]:
+        """Note a self-timed step's phases and metrics, and return the windows in which it ran."""
+        add_reports(self.phases, watch.reports, warmup_steps)
+        reports = watch.reports[warmup_steps:]
+        for name in reports[0].metrics:
+            self.facts.setdefault("metrics", {})[name] = statistics.median(r.metrics[name] for r in reports)
+        return [[r.start_s, r.start_s + r.time_s, 1] for r in reports if r.start_s is not None]
+
+    def _time_phases(self, step: Step, watch: Stopwatch, readings: Readings) -> None:
+        if step.phased:
+            watch.output = None
+            watch = Stopwatch(step.phased, self.inputs, self.adapter)
+        time_phases(self.phases, watch, self.job.measure, readings, cold=step.phased is not None)
+        if step.phased:
+            self._check(watch, "in its phased form: ")
+
+    def _inspect(self, step: Step) -> dict[str, Any]:
+        """Count FLOP and profile. Neither is worth losing a good measurement for."""
+        found: dict[str, Any] = {}
+        try:
+            found["flop_measured"] = self.adapter.count_flop(step.countable or step.call, self.inputs) or None
+        except Exception as error:
+            print(f"flop_measured is null: {describe_error(error)}", file=sys.stderr)
+        if not self.cell.profile:
+            return found
+        try:
+            if step.profiled:
+                report = step.profiled(*self.inputs)
+                self.phases.add(report.phases, "profile")
+                self.phases.step_s["profile"] = report.time_s
+            elif trace := self.adapter.trace(step.call, self.inputs, Path(self.cell.work_dir)):
+                found["trace"] = trace.name
+        except Exception:
+            print(f"The profile pass failed:\n{traceback.format_exc()}", file=sys.stderr)
+        return found

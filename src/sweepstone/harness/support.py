@@ -1,0 +1,36 @@
+"""Which cells can run. The host asks when it plans, and the harness again before it measures."""
+
+from sweepstone.harness.frameworks import framework_named
+from sweepstone.harness.problem import Problem
+
+
+def why_unsupported(problem: Problem, framework: str, base: str, variant: str, precision: str) -> str | None:
+    """The reason that no device can run this combination, if there is one."""
+    offered = framework_named(base).variants[variant]
+    implementation = problem.implementation(framework, base, variant)
+    if implementation is None:
+        return f"{problem.name} has no implementation for {framework}"
+    if offered.own_implementation and not implementation.for_variant:
+        return f"{problem.name} has no implementation for {framework}:{variant}"
+    if precision not in offered.precisions:
+        return offered.reason or f"{framework} does not compute in {precision}"
+    if precision not in implementation.precisions:
+        return implementation.reason or f"{problem.name} has no {precision} implementation for {framework}"
+    return None
+
+
+def devices_for(problem: Problem, framework: str, base: str, variant: str, precision: str) -> tuple[str, ...]:
+    """The devices that can run a supported combination."""
+    implementation = problem.implementation(framework, base, variant)
+    assert implementation is not None
+    devices = framework_named(base).variants[variant].devices
+    return tuple(d for d in devices if d in implementation.devices and (precision != "tf32" or d == "cuda"))
+
+
+def why_not_on(device: str, devices: tuple[str, ...], target: str, precision: str) -> str | None:
+    """The reason that a combination which runs on `devices` does not run on `device`, if there is one."""
+    if device in devices:
+        return None
+    if device == "cuda":
+        return f"{target} runs this only on the CPU"
+    return f"{'tf32' if precision == 'tf32' else target} needs an NVIDIA GPU"

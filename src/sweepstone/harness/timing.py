@@ -1,0 +1,144 @@
+"""Reading the clock: the first call, warm-up and sampling."""
+
+import gc
+import math
+import statistics
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from itertools import repeat
+from time import monotonic
+from typing import Any
+
+from sweepstone.harness.cell import Measure
+from sweepstone.harness.frameworks.base import Adapter
+from sweepstone.harness.step import Timed
+
+# A reading costs about 0.2 µs, which is 1% of this. Shorter steps are batched into readings of BATCH_S.
+SHORT_STEP_S = 20e-6
+BATCH_S = 500e-6
+MAX_READINGS = 100_000
+MIN_SAMPLES = 5
+# A repeat of slow steps stops short of MIN_SAMPLES once it has sampled for this long.
+SLOW_BUDGET_S = 5.0
+# Warm-up goes on while each round is this much faster than the one before.
+STILL_WARMING = 0.95
+
+
+@dataclass
+class Readings:
+    """Clock readings, as columns. `time_s` is per call."""
+
+    start_s: list[float] = field(default_factory=list)
+    time_s: list[float] = field(default_factory=list)
+    calls: list[int] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.calls)
+
+
+class Stopwatch:
+    """Calls a step and waits for the device before each clock reading."""
+
+    def __init__(self, step: Callable[..., Any], inputs: tuple[Any, ...], adapter: Adapter) -> None:
+        self.step, self.inputs, self.adapter = step, inputs, adapter
+        self.wait: Callable[[Any], object] | None = adapter.wait
+        #: What the latest call returned.
+        self.output: Any = None
+        #: What a step that times itself reported for each reading, less its result.
+        self.reports: list[Timed] = []
+
+    @property
+    def self_timed(self) -> bool:
+        return isinstance(self.output, Timed)
+
+    @property
+    def result(self) -> Any:
+        return self.output.result if isinstance(self.output, Timed) else self.output
+
+    def first_call(self) -> float:
+        """The wall time of the first call, which may compile."""
+        self.adapter.synchronize()
+        start = monotonic()
+        self.output = self.step(*self.inputs)
+        self.adapter.wait(self.result)
+        elapsed = monotonic() - start
+        self.wait = None if self.self_timed else self.adapter.waiter(self.output)
+        return elapsed
+
+    def read(self, readings: Readings, calls: int = 1) -> None:
+        step, inputs, wait = self.step, self.inputs, self.wait
+        # Each call frees the result before it, inside the reading, as a plain loop would.
+        output, self.output = self.output, None
+        turns = repeat(None, calls)
+        start = monotonic()
+        if wait is None:
+            for _ in turns:
+                output = None
+                output = step(*inputs)
+        else:
+            for _ in turns:
+                output = None
+                output = step(*inputs)
+                wait(output)
+        time_s = (monotonic() - start) / calls
+        self.output = output
+        if isinstance(output, Timed):
+            if not 0 < output.time_s < math.inf:
+                raise ValueError(f"the step reported a time of {output.time_s!r} s")
+            self.reports.append(Timed(**{**vars(output), "result": None}))
+            start, time_s = start if output.start_s is None else output.start_s, float(output.time_s)
+        readings.start_s.append(start)
+        readings.time_s.append(time_s)
+        readings.calls.append(calls)
+
+    def calls_per_reading(self, step_s: float, duration_s: float = 0.0) -> int:
+        if self.self_timed:
+            return 1
+        step_s = max(step_s, 1e-8)
+        for_timer = BATCH_S / step_s if step_s < SHORT_STEP_S else 1
+        return math.ceil(max(for_timer, duration_s / step_s / MAX_READINGS))
+
+
+def warm_up(watch: Stopwatch, measure: Measure) -> Readings:
+    readings = Readings()
+    gc.collect()
+    gc.freeze()  # Collections during sampling then scan only what the step made.
+    if measure.warmup != "auto":
+        for _ in range(measure.warmup):
+            watch.read(readings)
+        return readings
+    if watch.self_timed:  # It starts afresh on each call, so the first call was all the warm-up there is.
+        return readings
+
+    round_s = min(max(measure.min_time_s / 10, 0.005), 0.25)
+    deadline = monotonic() + 10 * round_s
+    previous_s, calls = math.inf, 1
+    while True:
+        first, round_end = len(readings), monotonic() + round_s
+        while len(readings) == first or monotonic() < round_end:
+            watch.read(readings, calls)
+            calls = watch.calls_per_reading(readings.time_s[-1])
+        median_s = statistics.median(readings.time_s[first:])
+        if median_s > STILL_WARMING * previous_s or monotonic() > deadline:
+            return readings
+        previous_s = median_s
+
+
+def sample(watch: Stopwatch, measure: Measure, warmup: Readings, min_window_s: float) -> Readings:
+    """The headline pass. `min_window_s` is how long the host's energy sensor needs."""
+    readings = Readings()
+    duration_s = max(measure.min_time_s, min_window_s) if measure.samples == "auto" else 0.0
+    calls = watch.calls_per_reading(statistics.median(warmup.time_s[-9:]), duration_s) if warmup else 1
+    start = monotonic()
+    while True:
+        watch.read(readings, calls)
+        count = len(readings)
+        if calls == 1 and count <= 3 and len(warmup) < 3:  # Too little warm-up to have known the step.
+            calls = watch.calls_per_reading(readings.time_s[-1], duration_s)
+        if measure.samples != "auto":
+            if count >= measure.samples:
+                return readings
+        elif (elapsed := monotonic() - start) >= duration_s and (
+            count >= MIN_SAMPLES or elapsed > SLOW_BUDGET_S
+        ):
+            return readings

@@ -1,0 +1,65 @@
+"""What the kernel says about memory and processor use. Where it does not say, the answer is None."""
+
+import ctypes
+import os
+from contextlib import suppress
+from dataclasses import dataclass
+from time import monotonic
+
+# /proc/stat counts in ticks of 10 ms, so a shorter window would be mostly rounding.
+MIN_LOAD_WINDOW_S = 0.2
+
+LIBC = ctypes.CDLL(None)
+
+
+def _counter(path: str, name: str) -> int | None:
+    with suppress(OSError), open(path) as file:
+        for line in file:
+            if line.startswith(name):
+                return int(line.split()[1])
+    return None
+
+
+def reset_peak_memory() -> None:
+    """Forget the memory that making inputs and checking took."""
+    with suppress(AttributeError):
+        LIBC.malloc_trim(0)
+    with suppress(OSError), open("/proc/self/clear_refs", "w") as file:
+        file.write("5")
+
+
+def peak_memory_bytes() -> int | None:
+    kibibytes = _counter("/proc/self/status", "VmHWM:")
+    return None if kibibytes is None else kibibytes * 1024
+
+
+def private_memory_bytes(pid: int) -> int:
+    """Resident memory that the kernel cannot drop, which leaves out mapped libraries."""
+    return sum(_counter(f"/proc/{pid}/status", name) or 0 for name in ("RssAnon:", "RssShmem:")) * 1024
+
+
+def kernel_oom_kills() -> int:
+    return _counter("/proc/vmstat", "oom_kill ") or 0
+
+
+@dataclass(frozen=True)
+class CpuTimes:
+    at_s: float
+    own_s: float
+    host_s: float | None
+
+    @classmethod
+    def now(cls) -> "CpuTimes":
+        host_s = None
+        with suppress(OSError), open("/proc/stat") as file:
+            # Niced work, which includes the temporary Prefect server, gives way to the cell.
+            user, _nice, system, _idle, _iowait, irq, softirq, steal = map(int, file.readline().split()[1:9])
+            host_s = (user + system + irq + softirq + steal) / os.sysconf("SC_CLK_TCK")
+        return cls(monotonic(), sum(os.times()[:4]), host_s)
+
+    def other_cores_since(self, start: "CpuTimes") -> float | None:
+        """How many cores other processes kept busy."""
+        elapsed = self.at_s - start.at_s
+        if self.host_s is None or start.host_s is None or elapsed < MIN_LOAD_WINDOW_S:
+            return None
+        return max(0.0, (self.host_s - start.host_s - (self.own_s - start.own_s)) / elapsed)

@@ -1,0 +1,26 @@
+"""Environment variables that frameworks read when they are imported."""
+
+_THREAD_COUNTS = (
+    "OMP_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMBA_NUM_THREADS",
+    "PJRT_NPROC",  # XLA's CPU thread pool
+)
+
+
+def variables_for(device: str, threads: int) -> dict[str, str]:
+    variables = dict.fromkeys(_THREAD_COUNTS, str(threads)) | {
+        "JAX_PLATFORMS": device,
+        "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
+        # Lets a library ask whether there is a GPU while it is imported, without spoiling later forks.
+        "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
+        "PYTHONHASHSEED": "0",
+        "PYTHONUNBUFFERED": "1",
+        "PYTHONFAULTHANDLER": "1",
+        "MPLBACKEND": "agg",
+    }
+    if device == "cpu":
+        variables["CUDA_VISIBLE_DEVICES"] = ""
+    return variables

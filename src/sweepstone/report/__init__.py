@@ -1,0 +1,1 @@
+"""Results for people: terminal tables, exports and the HTML report."""

@@ -1,0 +1,1 @@
+"""Starting a framework's environment, and measuring cells in it."""

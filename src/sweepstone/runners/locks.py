@@ -1,0 +1,63 @@
+"""The lock files in images/, from which both virtual environments and images are built."""
+
+import hashlib
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from sweepstone.harness.frameworks import framework_named
+from sweepstone.paths import IMAGES
+
+
+def short_hash(*parts: str | bytes) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        digest.update((part.encode() if isinstance(part, str) else part) + b"\0")
+    return digest.hexdigest()[:12]
+
+
+def package_name(requirement: str) -> str:
+    match = re.match(r"\s*([A-Za-z0-9][\w.-]*)", requirement)
+    return re.sub(r"[-_.]+", "-", match[1]).lower() if match else requirement
+
+
+@dataclass(frozen=True)
+class Lock:
+    path: Path
+
+    @classmethod
+    def in_folder(cls, folder: str, device: str = "cpu") -> "Lock":
+        """The flavour for a device, or the only one."""
+        flavour = IMAGES / folder / f"requirements-{device}.lock"
+        return cls(flavour if flavour.exists() else IMAGES / folder / "requirements.lock")
+
+    @classmethod
+    def of(cls, framework: str, device: str = "cpu") -> "Lock":
+        return cls.in_folder(framework_named(framework).image or framework, device)
+
+    @property
+    def name(self) -> str:
+        """`torch`, or `jax-cuda`."""
+        return self.path.parent.name + self.path.stem.removeprefix("requirements")
+
+    @cached_property
+    def text(self) -> str:
+        return self.path.read_text()
+
+    @cached_property
+    def hash(self) -> str:
+        return short_hash(re.sub(r"(?m)^#.*\n", "", self.text))
+
+    @property
+    def pins(self) -> list[str]:
+        """Each requirement with its markers, without its hashes."""
+        return [line.rstrip(" \\") for line in self.text.splitlines() if line[:1].isalnum()]
+
+    @property
+    def download_size(self) -> str:
+        match = re.search(r"# download_bytes: (\d+)", self.text)
+        if not match:
+            return "an unknown amount"
+        size = int(match[1])
+        return f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"

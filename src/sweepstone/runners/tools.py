@@ -1,0 +1,79 @@
+"""What building an environment takes: running programs and waiting for locks, until told to stop."""
+
+import os
+import signal
+import subprocess
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
+
+from filelock import BaseFileLock, Timeout
+
+from sweepstone.errors import SweepstoneError
+from sweepstone.runners import janitor
+from sweepstone.runners.variables import redact
+
+#: Tells the user what is going on.
+Notify = Callable[[str], None]
+
+
+class BuildError(SweepstoneError):
+    """An environment could not be prepared. `output` is for the log."""
+
+    def __init__(self, what: str, output: str = "") -> None:
+        self.output = redact(output)
+        end = " ".join(line.strip() for line in self.output.strip().splitlines()[-4:])[-500:]
+        super().__init__(f"{what}: {end}" if end else what)
+
+
+class Stopped(BaseException):
+    """The run was interrupted or cancelled."""
+
+
+def run_tool(
+    what: str,
+    command: Sequence[str | os.PathLike[str]],
+    variables: Mapping[str, str] | None = None,
+    stop: threading.Event | None = None,
+) -> str:
+    """Run a program to its end and return its output. Neither it nor its children outlive us."""
+    process = subprocess.Popen(
+        command,
+        env={**os.environ, **(variables or {})},
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        errors="replace",
+        process_group=0,
+    )
+    with janitor.guarded("group", process.pid), process:
+        try:
+            while True:
+                with suppress(subprocess.TimeoutExpired):
+                    output = process.communicate(timeout=0.2)[0]
+                    break
+                if stop and stop.is_set():
+                    raise Stopped
+        except BaseException:
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGTERM)
+            raise
+    if process.returncode:
+        raise BuildError(f"{what} failed", output)
+    return output
+
+
+def acquired(
+    lock: BaseFileLock, awaited: str, notify: Notify, stop: threading.Event | None
+) -> AbstractContextManager[object]:
+    """Wait for a lock, saying so once, until the run is stopped."""
+    told = False
+    while True:
+        try:
+            return lock.acquire(timeout=0.5)
+        except Timeout:
+            if stop and stop.is_set():
+                raise Stopped from None
+            if not told:
+                notify(f"Waiting for {awaited}")
+                told = True

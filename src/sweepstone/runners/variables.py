@@ -1,0 +1,44 @@
+"""Which of the host's environment variables a cell sees, and keeping secrets out of what is stored."""
+
+import os
+import re
+from collections.abc import Iterable
+
+# What a cell needs to find programs, libraries and compilers on the host. A container gets none of these.
+_HOST_ONLY = (
+    "PATH",
+    "HOME",
+    "USER",
+    "LOGNAME",
+    "TMPDIR",
+    "LD_LIBRARY_PATH",
+    "CUDA_HOME",
+    "CUDA_PATH",
+    "CC",
+    "CXX",
+)
+_EVERYWHERE = ("LANG", "LC_ALL", "TZ", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+
+_SECRET_NAME = re.compile(
+    r"TOKEN|SECRET|PASSW|CREDENTIAL|AUTH_STRING|(^|_)(API|ACCESS|PRIVATE)?KEY($|_)", re.I
+)
+_URL_LOGIN = re.compile(r"(?<=://)[^/\s@]{1,512}(?=@)")
+# Shorter values, such as `1` or `true`, would blank out ordinary text.
+_MIN_SECRET_LENGTH = 6
+
+
+def inherited(extra: Iterable[str], in_container: bool) -> dict[str, str]:
+    names = (*_EVERYWHERE, *(() if in_container else _HOST_ONLY), *extra)
+    return {name: os.environ[name] for name in names if name in os.environ}
+
+
+def secret_values() -> list[str]:
+    values = {value for name, value in os.environ.items() if _SECRET_NAME.search(name)}
+    return sorted((value for value in values if len(value) >= _MIN_SECRET_LENGTH), key=len, reverse=True)
+
+
+def redact(text: str, secrets: Iterable[str] | None = None) -> str:
+    """Blank out logins in URLs, and the values of variables whose names mark them as secret."""
+    for secret in secret_values() if secrets is None else secrets:
+        text = text.replace(secret, "[hidden]")
+    return _URL_LOGIN.sub("[hidden]", text)

@@ -1,0 +1,63 @@
+"""Virtual environments, built from a lock with uv and cached."""
+
+import shutil
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+from filelock import FileLock
+from uv import find_uv_bin
+
+from sweepstone.paths import IMAGES, cache_dir
+from sweepstone.runners.index import index_variables
+from sweepstone.runners.locks import Lock, short_hash
+from sweepstone.runners.python import VERSION, require_python
+from sweepstone.runners.tools import BuildError, Notify, acquired, run_tool
+
+# Written last, so that an interrupted build is never taken for a finished one.
+READY = "sweepstone-ready"
+
+INSTALLER = IMAGES / "base" / "install.py"
+
+
+def venv_dir(lock: Lock, requirements: Sequence[str] = ()) -> Path:
+    return cache_dir() / "venvs" / f"{lock.name}-{short_hash(VERSION, lock.hash, *requirements)}"
+
+
+def is_built(folder: Path) -> bool:
+    return (folder / READY).exists() and (folder / "bin" / "python").exists()
+
+
+def ensure_venv(
+    lock: Lock, requirements: Sequence[str] = (), notify: Notify = print, stop: threading.Event | None = None
+) -> Path:
+    """The interpreter of the lock's environment, with `requirements` on top. Built on first use."""
+    folder = venv_dir(lock, requirements)
+    if not is_built(folder):
+        try:
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            with acquired(FileLock(f"{folder}.lock"), f"another run to build {lock.name}", notify, stop):
+                if not is_built(folder):
+                    _build(folder, lock, requirements, notify, stop)
+        except OSError as error:
+            raise BuildError(f"cannot build the environment in {folder}: {error.strerror}") from error
+    return folder / "bin" / "python"
+
+
+def _build(
+    folder: Path, lock: Lock, requirements: Sequence[str], notify: Notify, stop: threading.Event | None
+) -> None:
+    extra = f", plus {' '.join(requirements)}" if requirements else ""
+    notify(f"Building the {lock.name} environment, once. It downloads up to {lock.download_size}{extra}.")
+    shutil.rmtree(folder, ignore_errors=True)
+    what, uv, python = f"installing {lock.name}{extra}", find_uv_bin(), folder / "bin" / "python"
+    try:
+        run_tool(
+            what, [uv, "venv", "--quiet", "--no-project", "--python", require_python(), folder], stop=stop
+        )
+        command = [python, "-I", INSTALLER, "--uv", uv, "--lock", lock.path, "--bytecode-from", folder.parent]
+        run_tool(what, [*command, "--", *requirements], index_variables(), stop)
+    except BaseException:
+        shutil.rmtree(folder, ignore_errors=True)
+        raise
+    (folder / READY).touch()

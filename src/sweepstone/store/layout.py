@@ -1,0 +1,80 @@
+"""Where each file of a store lies, and how it is written so that no reader sees half of it."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from sweepstone.errors import SweepstoneError
+
+# pandas and DuckDB take a folder's columns from its first file. This empty one sorts before every chunk.
+SCHEMA_FILE = "0-schema.parquet"
+
+
+class StoreError(SweepstoneError):
+    pass
+
+
+def file_stem(run_id: str) -> str:
+    return "run-" + quote(run_id, safe="").replace(".", "%2E")
+
+
+def chunk_path(root: Path, table: str, run_id: str, chunk: int | str) -> Path:
+    return root / table / f"{file_stem(run_id)}.{chunk:0>5}.parquet"
+
+
+def manifest_path(root: Path, run_id: str) -> Path:
+    return root / "runs" / f"{file_stem(run_id)}.json"
+
+
+def chunks_by_run(root: Path, table: str) -> dict[str, list[Path]]:
+    chunks: dict[str, list[Path]] = {}
+    with suppress(FileNotFoundError):
+        for name in sorted(os.listdir(root / table)):
+            if name.startswith("run-") and name.endswith(".parquet"):
+                chunks.setdefault(unquote(name[4:].partition(".")[0]), []).append(root / table / name)
+    return chunks
+
+
+@contextmanager
+def writing(root: Path) -> Iterator[None]:
+    """Turn a full disk or a read-only folder into a message that says so."""
+    try:
+        yield
+    except OSError as error:
+        raise StoreError(f"cannot write to the store {root}: {error.strerror or error}") from error
+
+
+def replace_file(root: Path, path: Path, data: bytes | pa.Buffer, owner: str = "store") -> None:
+    """Write outside the tables, then rename. `owner` names the partial file, so that it can be cleared."""
+    partial = root / "partial" / f"{owner}.{os.getpid()}.{path.parent.name}"
+    with writing(root):
+        try:
+            with partial.open("wb") as file:
+                file.write(data)
+                file.flush()
+                os.fsync(file.fileno())
+            partial.replace(path)
+        except BaseException:
+            partial.unlink(missing_ok=True)
+            raise
+
+
+def parquet_bytes(table: pa.Table, format_version: int) -> pa.Buffer:
+    sink = pa.BufferOutputStream()
+    table = table.replace_schema_metadata({"sweepstone_format": str(format_version)})
+    repeated = [field.name for field in table.schema if pa.types.is_string(field.type)]
+    pq.write_table(
+        table, sink, compression="zstd", write_statistics=["run_id", "cell_id"], use_dictionary=repeated
+    )
+    return sink.getvalue()
+
+
+def read_parquet(path: Path, columns: list[str] | None = None) -> pa.Table:
+    """Read through one handle, so that a chunk replaced meanwhile is seen whole."""
+    with pq.ParquetFile(pa.BufferReader(path.read_bytes())) as file:
+        return file.read(columns=columns, use_threads=False)

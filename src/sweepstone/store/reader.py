@@ -1,0 +1,112 @@
+"""Reading a store. A damaged file is reported and passed over; it never hides the rest."""
+
+import os
+import warnings
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pyarrow as pa
+
+from sweepstone.errors import InputError
+from sweepstone.paths import store_dir
+from sweepstone.store.format import stored_version
+from sweepstone.store.layout import chunks_by_run, manifest_path, read_parquet
+from sweepstone.store.manifests import read_manifest
+from sweepstone.store.records import Row, Run
+from sweepstone.store.schema import TABLES, conform
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class DamagedFileWarning(UserWarning):
+    pass
+
+
+class Store:
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        self.path = store_dir(path)
+        self.exists = stored_version(self.path) is not None
+
+    def runs(self) -> list[Run]:
+        """Every run, oldest first."""
+        runs = {}
+        for path in (self.path / "runs").glob("run-*.json"):
+            try:
+                run = read_manifest(path)
+                runs[run.run_id] = run
+            except (OSError, ValueError, KeyError, TypeError) as error:
+                self._report(path, error)
+        for run_id in chunks_by_run(self.path, "cells").keys() - runs.keys():  # Its manifest was lost.
+            if rows := self.table("cells", [run_id], ["sweep", "started_at"]).to_pylist():
+                runs[run_id] = Run(run_id, rows[0]["sweep"], min(row["started_at"] for row in rows))
+        return sorted(runs.values(), key=lambda run: (run.started_at, run.run_id))
+
+    def has_run(self, run_id: str) -> bool:
+        return manifest_path(self.path, run_id).exists()
+
+    def resolve(self, reference: str = "latest") -> Run:
+        """The run meant by an id, a unique prefix of one, `latest` or `previous`."""
+        if not (runs := self.runs()):
+            raise InputError(f"the store {self.path} holds no run. Start one, or name another with --store.")
+        if reference in ("latest", "previous"):
+            counted = [run for run in runs if run.kind != "confirmation"]
+            if len(counted) < (back := 1 if reference == "latest" else 2):
+                raise InputError(f"the store {self.path} holds no {reference} run.")
+            return counted[-back]
+        matches = [run for run in runs if run.run_id == reference]
+        matches = matches or [run for run in runs if run.run_id.startswith(reference)]
+        if len(matches) == 1:
+            return matches[0]
+        names = ", ".join(run.run_id for run in (matches or runs)[-5:])
+        if matches:
+            raise InputError(f"{reference!r} starts {len(matches)} run ids, among them {names}.")
+        raise InputError(f"no run in {self.path} starts with {reference!r}. The newest are {names}.")
+
+    def table(
+        self, name: str, run_ids: Iterable[str] | None = None, columns: Sequence[str] | None = None
+    ) -> pa.Table:
+        """`cells`, `phases` or `samples` of the given runs, or of all. Only their files are opened."""
+        schema = TABLES[name]
+        if columns is not None:
+            schema = pa.schema([schema.field(column) for column in columns])
+        chunks = chunks_by_run(self.path, name)
+        paths = [
+            path for run_id in (chunks if run_ids is None else run_ids) for path in chunks.get(run_id, ())
+        ]
+
+        def read(path: Path) -> pa.Table | Exception:
+            try:
+                return conform(read_parquet(path, schema.names), schema)
+            except FileNotFoundError:  # A resumed run has just removed its cancelled rows.
+                return schema.empty_table()
+            except (pa.ArrowException, OSError) as error:
+                return error
+
+        tables = [schema.empty_table()]
+        with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
+            for path, table in zip(paths, pool.map(read, paths), strict=True):
+                if isinstance(table, Exception):
+                    self._report(path, table)
+                else:
+                    tables.append(table)
+        return pa.concat_tables(tables)
+
+    def rows(self, name: str, run_id: str) -> list[Row]:
+        rows: list[Row] = self.table(name, [run_id]).to_pylist()
+        return rows
+
+    def frame(
+        self, name: str, run_ids: Iterable[str] | None = None, columns: Sequence[str] | None = None
+    ) -> "pd.DataFrame":
+        frame: pd.DataFrame = self.table(name, run_ids, columns).to_pandas()
+        return frame
+
+    def _report(self, path: Path, error: Exception) -> None:
+        message = (
+            f"{path} is damaged and was left out ({str(error).strip()[:120]}). "
+            "Restore it, or move it out of the store so that pandas and DuckDB can read the rest."
+        )
+        warnings.warn(message, DamagedFileWarning, stacklevel=2)

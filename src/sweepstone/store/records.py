@@ -1,0 +1,51 @@
+"""What goes into the store: runs, and the results of their cells."""
+
+import secrets
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+#: One row of a table, by column name. Absent columns are null, and JSON columns hold text.
+Row = dict[str, Any]
+
+FAILED_STATUSES = ("wrong", "error", "oom", "timeout", "crashed")
+
+
+@dataclass(frozen=True)
+class Run:
+    run_id: str
+    sweep: str
+    started_at: datetime
+    kind: Literal["run", "rerun", "confirmation", "import"] = "run"
+    #: None while it runs, and after it was interrupted.
+    finished_at: datetime | None = None
+    #: The run whose cells a rerun or a confirmation measures again.
+    origin: str | None = None
+    #: The sweep with its options applied, and a hash of its meaning. An import has neither.
+    spec: dict[str, Any] | None = None
+    fingerprint: str | None = None
+    planned_cells: int | None = None
+    #: The cells that a rerun or a confirmation takes from its sweep.
+    only: list[str] | None = None
+    #: The work pool that it was launched on.
+    pool: str | None = None
+
+
+def new_run_id(started_at: datetime) -> str:
+    return f"{started_at.astimezone(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+
+
+@dataclass
+class CellResult:
+    """All that one cell leaves behind. The writer fills in `run_id`, `sweep`, `log` and `trace`."""
+
+    row: Row
+    phases: list[Row] = field(default_factory=list)
+    #: The columns of `samples/`, less `run_id` and `cell_id`.
+    samples: dict[str, list[Any]] = field(default_factory=dict)
+    log: str = ""
+    trace: bytes | None = None
+
+    @property
+    def failed(self) -> bool:
+        return self.row["status"] in FAILED_STATUSES

@@ -1,0 +1,160 @@
+"""Writing a run. Each cell is on disk when `add` returns."""
+
+import dataclasses
+import threading
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Self
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from filelock import FileLock, Timeout
+
+from sweepstone.errors import InputError
+from sweepstone.store.format import prepare
+from sweepstone.store.layout import (
+    chunk_path,
+    chunks_by_run,
+    file_stem,
+    parquet_bytes,
+    read_parquet,
+    replace_file,
+    writing,
+)
+from sweepstone.store.manifests import write_manifest
+from sweepstone.store.records import CellResult, Row, Run
+from sweepstone.store.schema import CELLS, FORMAT_VERSION, PHASES, SAMPLES, TABLES
+
+# The open chunk is rewritten for each cell, so it is closed at this many rows.
+CHUNK_ROWS = {"cells": 256, "phases": 2_000, "samples": 10_000}
+
+# Cells that an interrupted run never finished have a chunk of their own, which resuming removes.
+CANCELLED_CHUNK = "cancelled"
+
+
+class _OpenChunk:
+    def __init__(self, root: Path, name: str, run_id: str, existing: Sequence[Path]) -> None:
+        self.root, self.name, self.run_id = root, name, run_id
+        self.number = max((int(path.suffixes[-2][1:]) + 1 for path in existing), default=0)
+        self.table: pa.Table | None = None
+
+    def append(self, rows: pa.Table) -> None:
+        table = rows if self.table is None else pa.concat_tables([self.table, rows]).combine_chunks()
+        path = chunk_path(self.root, self.name, self.run_id, self.number)
+        replace_file(self.root, path, parquet_bytes(table, FORMAT_VERSION), file_stem(self.run_id))
+        self.table = table
+        if len(table) >= CHUNK_ROWS[self.name]:
+            self.number, self.table = self.number + 1, None
+
+
+class RunWriter:
+    """Starts a run, or takes up an unfinished one. Only one writer can hold a run."""
+
+    def __init__(self, root: Path, run: Run) -> None:
+        self.root, self.run = root, dataclasses.replace(run, finished_at=None)
+        self._stem = file_stem(run.run_id)
+        self._mutex = threading.Lock()
+        #: The cells that have their row.
+        self.done: set[str] = set()
+        prepare(root)
+        self._lock = FileLock(root / "partial" / f"{self._stem}-lock", thread_local=False)
+        with writing(root):
+            try:
+                self._lock.acquire(timeout=0)
+            except Timeout:
+                raise InputError(f"the run {run.run_id} is still going on in another process.") from None
+            try:
+                write_manifest(root, self.run)
+                self._chunks = {
+                    name: _OpenChunk(root, name, run.run_id, self._recover(name)) for name in TABLES
+                }
+            except BaseException:
+                self._lock.release()
+                raise
+
+    def _recover(self, name: str) -> list[Path]:
+        """Clear what an interrupted writer left of one table, and return the chunks that it had."""
+        root, run_id = self.root, self.run.run_id
+        for partial in (root / "partial").glob(f"{self._stem}.*"):
+            partial.unlink()
+        chunk_path(root, name, run_id, CANCELLED_CHUNK).unlink(missing_ok=True)
+        paths = chunks_by_run(root, name).get(run_id, [])
+        for path in paths:
+            try:
+                cell_ids = read_parquet(path, ["cell_id"])["cell_id"]
+            except (pa.ArrowException, OSError):
+                (root / "damaged" / name).mkdir(parents=True, exist_ok=True)
+                path.replace(root / "damaged" / name / path.name)
+                continue
+            if name == "cells":
+                self.done.update(cell_ids.to_pylist())
+            elif orphans := set(cell_ids.unique().to_pylist()) - self.done:
+                kept = read_parquet(path).filter(pc.invert(pc.is_in(cell_ids, pa.array(orphans))))
+                replace_file(root, path, parquet_bytes(kept, FORMAT_VERSION), self._stem)
+        return paths
+
+    def add(self, result: CellResult) -> bool:
+        """Store a cell, unless it is stored already. Its row comes last: it marks the cell as finished."""
+        row = result.row
+        with self._mutex:
+            if (cell_id := row["cell_id"]) in self.done:
+                return False
+            row.update(run_id=self.run.run_id, sweep=self.run.sweep)
+            if result.log:
+                row["log"] = self._save_beside_logs(f"{cell_id}.log", result.log.encode(errors="replace"))
+            if result.trace:
+                row["trace"] = self._save_beside_logs(f"{cell_id}.trace.json.gz", result.trace)
+            keys = {"run_id": self.run.run_id, "cell_id": cell_id}
+            if count := len(result.samples.get("time_s", ())):
+                columns = {name: pa.repeat(value, count) for name, value in keys.items()} | result.samples
+                self._chunks["samples"].append(pa.Table.from_pydict(columns, SAMPLES))
+            if result.phases:
+                self._chunks["phases"].append(_table([phase | keys for phase in result.phases], PHASES))
+            self._chunks["cells"].append(_table([row], CELLS))
+            self.done.add(cell_id)
+            return True
+
+    def add_rows(self, rows: Iterable[Row]) -> None:
+        """Store many rows of `cells/` that have no samples, such as skipped or imported ones."""
+        with self._mutex:
+            if fresh := self._fresh(rows):
+                self._chunks["cells"].append(_table(list(fresh.values()), CELLS))
+                self.done.update(fresh)
+
+    def cancel(self, rows: Iterable[Row]) -> None:
+        """Store the `cancelled` rows of an interrupted run. Nothing can be added after them."""
+        with self._mutex:
+            if fresh := self._fresh(rows):
+                self.done.update(fresh)
+                path = chunk_path(self.root, "cells", self.run.run_id, CANCELLED_CHUNK)
+                data = parquet_bytes(_table(list(fresh.values()), CELLS), FORMAT_VERSION)
+                replace_file(self.root, path, data, self._stem)
+
+    def finish(self, at: datetime | None = None) -> None:
+        self.run = dataclasses.replace(self.run, finished_at=at or datetime.now(UTC))
+        write_manifest(self.root, self.run)
+
+    def close(self) -> None:
+        self._lock.release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def _fresh(self, rows: Iterable[Row]) -> dict[str, Row]:
+        keys = {"run_id": self.run.run_id, "sweep": self.run.sweep}
+        return {row["cell_id"]: row | keys for row in rows if row["cell_id"] not in self.done}
+
+    def _save_beside_logs(self, name: str, data: bytes) -> str:
+        relative = Path("logs", self._stem.removeprefix("run-"), name)
+        with writing(self.root):
+            (self.root / relative.parent).mkdir(exist_ok=True)
+            (self.root / relative).write_bytes(data)
+        return relative.as_posix()
+
+
+def _table(rows: list[Row], schema: pa.Schema) -> pa.Table:
+    return pa.Table.from_batches([pa.RecordBatch.from_struct_array(pa.array(rows, pa.struct(schema)))])

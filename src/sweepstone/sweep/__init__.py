@@ -1,0 +1,1 @@
+"""From a sweep file and options to the cells that it means."""

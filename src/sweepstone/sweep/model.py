@@ -1,0 +1,96 @@
+"""A sweep after it has been read and checked, and the cells that it expands to."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal
+
+Runner = Literal["docker", "venv", "local"]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The sweep's `measure` values."""
+
+    repeats: int = 3
+    warmup: int | Literal["auto"] = "auto"
+    samples: int | Literal["auto"] = "auto"
+    min_time_s: float = 0.5
+    timeout_s: float = 600.0
+    threads: int | None = None
+    #: Bytes.
+    memory_limit: int | None = None
+    isolation: Literal["fork", "spawn"] = "fork"
+    seed: int = 0
+    profile: bool = False
+
+
+@dataclass(frozen=True)
+class Environment:
+    """Where a framework lives. A built-in one has its own name as `base`, and nothing else."""
+
+    name: str
+    base: str
+    requirements: tuple[str, ...] = ()
+    image: str | None = None
+    #: An absolute path, with links unresolved: a virtual environment's interpreter is one.
+    python: str | None = None
+
+
+@dataclass(frozen=True)
+class Schedule:
+    cron: str
+    timezone: str = "UTC"
+
+
+@dataclass(frozen=True, slots=True)
+class PlannedCell:
+    cell_id: str
+    framework: str
+    base: str
+    variant: str
+    problem: str
+    problem_version: str
+    #: With defaults filled in.
+    params: dict[str, Any]
+    batch_size: int
+    precision: str
+    #: For people, as in `torch:compile gemm n=512 b8 bf16`.
+    name: str
+    #: The devices that can run it. The host that measures it chooses among them.
+    devices: tuple[str, ...] = ()
+    #: Why it cannot run with the sweep's `device`, whatever the host.
+    skip_reason: str | None = None
+    has_reference: bool = False
+    #: The user's file that defines its problem, as in `Plan.problem_files`.
+    problem_file: str | None = None
+    #: A command's arguments, with placeholders filled in.
+    command: tuple[str, ...] | None = None
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    #: Grouped by framework and variant, so that a warm parent serves them in turn.
+    cells: list[PlannedCell]
+    #: The absolute folder that the sweep's paths start from.
+    folder: Path
+    #: The sweep with its options applied, as JSON. `plan_sweep(spec)` gives this plan again.
+    spec: dict[str, Any]
+    #: Changes with the sweep's meaning: its cells, settings, environments and the user's code and files.
+    fingerprint: str
+    settings: Settings = Settings()
+    device: str = "auto"
+    runner: Runner | None = None
+    #: One for each framework that has a cell.
+    environments: dict[str, Environment] = field(default_factory=dict)
+    schedule: Schedule | None = None
+    #: Paths are relative to `folder`, with forward slashes, and may begin with `..`.
+    problem_files: tuple[str, ...] = ()
+    #: The modules that the problem files may import from beside them.
+    modules: tuple[str, ...] = ()
+    #: Each file named by `files:`, with folders expanded.
+    files: tuple[str, ...] = ()
+    #: Names of the host's environment variables that cells inherit, beyond the built-in list.
+    pass_env: tuple[str, ...] = ()
+    #: The Prefect notification block that hears of a scheduled run's regressions, as `type/name`.
+    notify: str | None = None
