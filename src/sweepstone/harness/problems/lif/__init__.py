@@ -1,0 +1,57 @@
+"""One linear layer and one layer of leaky integrate-and-fire neurons. model.py defines it.
+
+Each back end is a module here that imports its library, so it is imported only when a cell builds it.
+"""
+
+import importlib
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from sweepstone.harness.cell import PRECISIONS, Cell
+from sweepstone.harness.problem import Problem
+from sweepstone.harness.problems.lif import check, model
+
+
+def _validate(cell: Cell) -> None:
+    for name in ("n", "steps"):
+        size = cell.params[name]
+        if not isinstance(size, int) or isinstance(size, bool) or size < 1:
+            raise ValueError(f"{name} must be a whole number above 0, not {size!r}")
+
+
+def _neuron_steps(cell: Cell) -> int:
+    return math.prod(model.spikes_shape(cell))
+
+
+def _flops(cell: Cell) -> float:
+    """The matrix products alone, as the frameworks' own counters have it."""
+    products = 2 if model.is_training(cell) else 1
+    return float(products * 2 * _neuron_steps(cell) * cell.params["n"])
+
+
+lif = Problem(
+    "lif",
+    description="Linear layer and leaky integrate-and-fire neurons",
+    params={"n": 256, "steps": 500, "mode": "training"},
+    choices={"mode": ("training", "inference")},
+    validate=_validate,
+    batch_size=16,
+    inputs=model.inputs,
+    reference=model.reference,
+    check=check.check,
+    metrics=lambda cell, result: {"spike_rate": np.count_nonzero(result["spikes"]) / _neuron_steps(cell)},
+    flops=_flops,
+    items=_neuron_steps,
+    item_unit="neuron-steps",
+)
+
+
+def _built_by(module: str) -> Callable[[Cell], Any]:
+    return lambda cell: importlib.import_module(f"{__name__}.{module}").build(cell)
+
+
+lif.on("torch", "torch:compile", precisions=PRECISIONS)(_built_by("on_torch"))
+lif.on("jax", precisions=PRECISIONS)(_built_by("on_jax"))

@@ -1,0 +1,38 @@
+"""`lif` in plain JAX: a scan over time, differentiated by JAX."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+
+from sweepstone.harness.cell import Cell
+from sweepstone.harness.problems.lif import model
+from sweepstone.harness.problems.lif.jax_step import step_of
+from sweepstone.harness.step import Step
+
+
+@jax.custom_jvp
+def _spike(u: Any) -> Any:
+    return (u >= model.THRESHOLD).astype(u.dtype)
+
+
+@_spike.defjvp
+def _spike_jvp(primals: Any, tangents: Any) -> tuple[Any, Any]:
+    (u,), (tangent,) = primals, tangents
+    return _spike(u), jnp.where(u >= model.WINDOW_START, tangent, 0)
+
+
+def _neurons(v: Any, current: Any) -> tuple[Any, Any]:
+    u = model.DECAY * v + current
+    spikes = _spike(u)
+    return u - spikes, spikes
+
+
+def build(cell: Cell) -> Step:
+    def network(x: Any, weight: Any) -> Any:
+        if cell.precision == "mixed":
+            x, weight = x.astype(jnp.bfloat16), weight.astype(jnp.bfloat16)
+        currents = x @ weight
+        return jax.lax.scan(_neurons, jnp.zeros_like(currents[0]), currents)[1]
+
+    return step_of(cell, network)
