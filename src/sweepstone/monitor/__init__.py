@@ -1,0 +1,1 @@
+"""What the host sees while a cell runs: devices, energy, and reasons to doubt a time."""

@@ -1,0 +1,72 @@
+"""The columns and warnings that explain a measured time."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from statistics import median
+from typing import Any
+
+from sweepstone.monitor import flags
+from sweepstone.monitor.watch import Observation
+
+_ENERGY_COLUMNS = (
+    "energy_j",
+    "energy_source",
+    "power_w",
+    "idle_power_w",
+    "gflop_per_joule",
+    "items_per_joule",
+)
+
+
+@dataclass(frozen=True)
+class Explanation:
+    columns: dict[str, Any]
+    flags: list[str]
+    #: Each flag's evidence, and under `energy_j` the reason that it is null.
+    notes: dict[str, str]
+
+
+def explain(
+    row: Mapping[str, Any],
+    outcomes: Sequence[Mapping[str, Any]],
+    observations: Sequence[Observation],
+    ceiling_gflop_per_s: float | None,
+) -> Explanation:
+    """Explain an `ok` row, from the harness's outcome and the host's observation of each repeat."""
+    evidence = {
+        "unstable": flags.unstable(row, outcomes),
+        "drift": flags.drift(outcomes),
+        "throttled": flags.throttled(observations),
+        "gpu_shared": flags.gpu_shared(observations),
+        "cpu_busy": flags.cpu_busy(row, outcomes),
+        "above_ceiling": flags.above_ceiling(row, ceiling_gflop_per_s),
+    }
+    notes = {flag: text for flag, text in evidence.items() if text}
+    raised = list(notes)
+
+    # A sensor that failed in one repeat is not trusted for the others.
+    reasons = [seen.no_energy_reason for seen in observations if seen.energy_j is None]
+    if reasons or not observations:
+        columns = dict.fromkeys(_ENERGY_COLUMNS)
+        notes["energy_j"] = next(filter(None, reasons), "the device was not watched")
+    else:
+        columns = _energy_columns(row, observations)
+    rate = row.get("gflop_per_s")
+    columns["ceiling_share"] = rate / ceiling_gflop_per_s if rate and ceiling_gflop_per_s else None
+    return Explanation(columns, raised, notes)
+
+
+def _energy_columns(row: Mapping[str, Any], observations: Sequence[Observation]) -> dict[str, Any]:
+    energy_j = median(seen.energy_j for seen in observations if seen.energy_j)
+
+    def per_joule(rate: str) -> float | None:
+        return row[rate] * row["time_s"] / energy_j if row.get(rate) else None
+
+    return {
+        "energy_j": energy_j,
+        "energy_source": observations[0].energy_source,
+        "power_w": median(seen.power_w for seen in observations if seen.power_w),
+        "idle_power_w": observations[0].idle_power_w,
+        "gflop_per_joule": per_joule("gflop_per_s"),
+        "items_per_joule": per_joule("items_per_s"),
+    }

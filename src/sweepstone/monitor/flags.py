@@ -1,0 +1,110 @@
+"""The closed set of warnings. Each test returns its evidence, or None."""
+
+import math
+from collections.abc import Mapping, Sequence
+from statistics import median
+from typing import Any
+
+from sweepstone.monitor.devices import host_cores
+from sweepstone.monitor.watch import Observation
+
+ADVICE = {
+    "unstable": "The time varies too much to trust a small difference. Stop other work, or raise --repeats "
+    "and --min-time.",
+    "drift": "The time changed during sampling. If it fell, raise `warmup`. If it rose, look for heat, or "
+    "for state that grows with each call.",
+    "throttled": "The GPU lowered its clock, so the time depends on its cooling and power limit. Check "
+    "`nvidia-smi -q -d PERFORMANCE`, and compare only with runs under the same limit.",
+    "gpu_shared": "Another process used the GPU, and is part of the time and the energy. Stop it, or choose "
+    "a free GPU with CUDA_VISIBLE_DEVICES.",
+    "cpu_busy": "Other processes competed for the CPU. Stop them and run again, or lower --threads.",
+    "above_ceiling": "The rate is more than this device's matrix product reaches. Check the problem's FLOP "
+    "count, and that the step does all of its work on every call.",
+}
+
+# Below this, a difference between repeats, or between the start and end of one, is everyday noise.
+NOISE = 0.10
+# The middle half of a repeat's samples may span this share of their median.
+MAX_SPREAD = 0.25
+# Three samples in each third.
+MIN_SAMPLES = 9
+# The ceiling is itself a measurement, at a few sizes only, so a tuned kernel can beat it by a little.
+CEILING_MARGIN = 1.25
+
+Outcomes = Sequence[Mapping[str, Any]]
+
+
+def _quartiles(times_s: Sequence[float]) -> tuple[float, float, float]:
+    ordered = sorted(times_s)
+    quarter = len(ordered) // 4
+    return ordered[quarter], ordered[len(ordered) // 2], ordered[-1 - quarter]
+
+
+def _long_enough(outcomes: Outcomes) -> list[Sequence[float]]:
+    return [times for outcome in outcomes if len(times := outcome["samples"]["time_s"]) >= MIN_SAMPLES]
+
+
+def unstable(row: Mapping[str, Any], outcomes: Outcomes) -> str | None:
+    repeats_s, low_s, high_s = row.get("repeat_times_s"), row.get("time_ci_low_s"), row.get("time_ci_high_s")
+    # Both must hold: two repeats always have a wide interval, and twenty always have a slow one.
+    if repeats_s and low_s and high_s:
+        gap = max(repeats_s) / min(repeats_s) - 1
+        if gap > NOISE and math.sqrt(high_s / low_s) - 1 > NOISE:
+            return f"the slowest repeat took {gap:.0%} longer than the fastest"
+    spreads = [
+        (high - low) / middle for low, middle, high in map(_quartiles, _long_enough(outcomes)) if middle
+    ]
+    if spreads and (spread := median(spreads)) > MAX_SPREAD:
+        return f"the middle half of the samples spans {spread:.0%} of their median"
+    return None
+
+
+def _change(times_s: Sequence[float]) -> float:
+    """From the first third to the last. Zero if their middle halves overlap."""
+    third = len(times_s) // 3
+    (early_low, early, early_high), (late_low, late, late_high) = map(
+        _quartiles, (times_s[:third], times_s[-third:])
+    )
+    return late / early - 1 if early and (late_low > early_high or late_high < early_low) else 0.0
+
+
+def drift(outcomes: Outcomes) -> str | None:
+    changes = [_change(times_s) for times_s in _long_enough(outcomes)]
+    # A passing disturbance hits one repeat. A drift shows in most, and in one direction.
+    for sign, word in ((1, "rose"), (-1, "fell")):
+        drifts = [sign * change for change in changes if sign * change > NOISE]
+        if 2 * len(drifts) > len(outcomes):
+            return f"the time {word} by {median(drifts):.0%} from the first third of the samples to the last"
+    return None
+
+
+def throttled(observations: Sequence[Observation]) -> str | None:
+    names = sorted({name for observation in observations for name in observation.throttles})
+    shares = {name: sum(o.throttles.get(name, 0) for o in observations) / len(observations) for name in names}
+    return ", ".join(f"{name} for {share:.0%} of the time" for name, share in shares.items()) or None
+
+
+def gpu_shared(observations: Sequence[Observation]) -> str | None:
+    names = sorted({name for observation in observations for name in observation.foreign_processes})
+    more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+    return f"also on the GPU: {', '.join(names[:3])}{more}" if names else None
+
+
+def cpu_busy(row: Mapping[str, Any], outcomes: Outcomes) -> str | None:
+    loads = [load for outcome in outcomes if (load := outcome.get("other_cpu_cores")) is not None]
+    if not loads:
+        return None
+    # Long before the spare cores run out, their work takes cache, memory bandwidth and turbo from a CPU
+    # cell. A GPU cell needs only one core to feed its device.
+    cores = host_cores()
+    needed, share = (row.get("threads") or 1, 0.25) if row.get("device") == "cpu" else (1, 0.5)
+    if (load := median(loads)) > 0.5 + share * max(0, cores - needed):
+        return f"other processes kept {load:.1f} of {cores} cores busy"
+    return None
+
+
+def above_ceiling(row: Mapping[str, Any], ceiling_gflop_per_s: float | None) -> str | None:
+    rate = row.get("gflop_per_s")
+    if rate and ceiling_gflop_per_s and rate > CEILING_MARGIN * ceiling_gflop_per_s:
+        return f"{rate:,.1f} GFLOP/s against a ceiling of {ceiling_gflop_per_s:,.1f}"
+    return None
