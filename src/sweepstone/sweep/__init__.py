@@ -1,1 +1,6 @@
 """From a sweep file and options to the cells that it means."""
+
+from sweepstone.sweep.model import Environment, Plan, PlannedCell, Runner, Schedule, Settings
+from sweepstone.sweep.planning import plan_sweep
+
+__all__ = ["Environment", "Plan", "PlannedCell", "Runner", "Schedule", "Settings", "plan_sweep"]

@@ -1,0 +1,91 @@
+"""The user's files that a sweep names. They go with it to containers and workers."""
+
+import glob
+import hashlib
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from sweepstone.errors import InputError, unknown_name
+from sweepstone.sweep import scalars
+from sweepstone.sweep.limits import MAX_SENT_BYTES, MAX_SENT_FILES
+from sweepstone.sweep.nodes import Node
+
+_NEVER_SENT = ("__pycache__", ".git")
+
+
+def relative(path: Path, folder: Path) -> str:
+    return Path(os.path.relpath(path, folder)).as_posix()
+
+
+def _matches(node: Node, what: str, folder: Path) -> list[Path]:
+    """What a path or a pattern names."""
+    given = os.path.expanduser(scalars.text(node, what))
+    path = Path(os.path.normpath(folder / given))
+    if os.path.exists(path):
+        return [path]
+    if found := sorted(glob.glob(given, root_dir=folder, recursive=True)):
+        return [Path(os.path.normpath(folder / each)) for each in found]
+    try:
+        nearest = unknown_name("", path.name, os.listdir(path.parent)).partition(" Choose from")[0]
+    except OSError:
+        nearest = ""
+    _, asked, guess = nearest.partition(" Did you mean")
+    raise node.error(f"there is no file {path}.{asked}{guess}")
+
+
+def read_problem_files(node: Node, folder: Path) -> dict[str, Node]:
+    """Each file, with the node that names it."""
+    found = {}
+    for item in node.items():
+        for path in _matches(item, "a problem file", folder):
+            if not path.is_file():
+                raise item.error(f"{path} is not a file. Name each problem file, or use a pattern like *.py")
+            found[relative(path, folder)] = item
+    return found
+
+
+def read_files(node: Node, folder: Path) -> dict[str, Node]:
+    """Each file, with the node that names it or its folder."""
+    found = {}
+    for item in node.items():
+        for match in _matches(item, "a file", folder):
+            for path in _walk(match) if match.is_dir() else [match]:
+                if not path.is_file():
+                    raise item.error(f"{path} is not an ordinary file")
+                found[relative(path, folder)] = item
+                if len(found) > MAX_SENT_FILES:
+                    raise item.error(f"a sweep may send {MAX_SENT_FILES:,} files at most")
+    return found
+
+
+def _walk(top: Path) -> Iterator[Path]:
+    seen = set()
+    for parent, folders, files in os.walk(top, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:  # A link leads back here.
+            folders.clear()
+            continue
+        seen.add(real)
+        folders[:] = sorted(name for name in folders if name not in _NEVER_SENT)
+        yield from (Path(parent, name) for name in sorted(files))
+
+
+def require_small(files: Mapping[str, Node], folder: Path) -> None:
+    sizes = {file: (folder / file).stat().st_size for file in files}
+    if (total := sum(sizes.values())) > MAX_SENT_BYTES:
+        largest = max(sizes, key=lambda file: sizes[file])
+        raise files[largest].error(
+            f"the sweep's files come to {total / 2**20:,.1f} MiB, and the limit is {MAX_SENT_BYTES >> 20} MiB. "
+            f"The largest is {largest}. Leave large data where it is, and pass its path as a parameter."
+        )
+
+
+def digests(files: Iterable[str], folder: Path) -> dict[str, str]:
+    found = {}
+    for name in files:
+        try:
+            with (folder / name).open("rb") as file:
+                found[name] = hashlib.file_digest(file, "sha256").hexdigest()
+        except OSError as error:
+            raise InputError(f"cannot read {folder / name}: {error.strerror}") from None
+    return found

@@ -1,0 +1,105 @@
+"""Inert stand-ins for libraries that a user's problem file imports and the host does not load."""
+
+import abc
+import dis
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+#: Every stand-in's `__version__`. It passes a file's check for a recent enough library.
+VERSION = "9999.0.0"
+
+
+class StandIn:
+    """Any attribute of it, call to it or sum with it is another stand-in."""
+
+    __array_ufunc__ = None  # NumPy then leaves `array @ stand_in` to the stand-in.
+
+    def __init__(self, name: str) -> None:
+        self.__name__ = self.__qualname__ = name
+
+    def __repr__(self) -> str:
+        return f"<stand-in for {self.__name__}>"
+
+    def __format__(self, specification: str) -> str:
+        return repr(self)
+
+    def __fspath__(self) -> str:
+        return repr(self)
+
+    def __getattr__(self, name: str) -> Any:
+        special: dict[str, Any] = {"__version__": VERSION, "__all__": [], "__file__": "stand-in.py"}
+        if name in special:
+            return special[name]
+        if name.startswith("__"):
+            raise AttributeError(name)
+        return StandIn(f"{self.__name__}.{name}")
+
+    def __iter__(self) -> Iterator["StandIn"]:
+        # `a, b = jax.random.split(key)` needs exactly two, and only the caller's instruction says so.
+        frame = sys._getframe(1)
+        operation, argument = frame.f_code.co_code[frame.f_lasti : frame.f_lasti + 2]
+        return iter([self] * (argument if dis.opname[operation] in ("UNPACK_SEQUENCE", "UNPACK_EX") else 1))
+
+    def __mro_entries__(self, bases: tuple[Any, ...]) -> tuple[type, ...]:
+        return (_Kind(self.__name__, (_Base,), {}),)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        return np.ones((), dtype)
+
+
+def _itself(self: StandIn, *arguments: Any, **keywords: Any) -> StandIn:
+    return self
+
+
+def _constant(value: Any) -> Any:
+    return lambda self, *arguments: value
+
+
+for _name in "add sub mul matmul truediv floordiv mod divmod pow lshift rshift and or xor".split():  # noqa: SIM905
+    setattr(StandIn, f"__{_name}__", _itself)
+    setattr(StandIn, f"__r{_name}__", _itself)
+for _name in ("call", "getitem", "enter", "neg", "pos", "abs", "invert", "round", "next", "deepcopy"):
+    setattr(StandIn, f"__{_name}__", _itself)
+# It is true, and larger than anything, so that `assert torch.cuda.device_count() >= 1` passes.
+for _names, _value in (
+    (("bool", "gt", "ge", "contains"), True),
+    (("lt", "le", "exit", "instancecheck", "subclasscheck"), False),
+    (("int", "index", "len"), 1),
+    (("float",), 1.0),
+    (("setitem", "delitem"), None),
+):
+    for _name in _names:
+        setattr(StandIn, f"__{_name}__", _constant(_value))
+
+
+def _inherited(owner: str, name: str) -> StandIn:
+    if name.startswith("_"):
+        raise AttributeError(name)
+    return StandIn(f"{owner}.{name}")
+
+
+class _Kind(abc.ABCMeta):
+    def __getattr__(cls, name: str) -> StandIn:
+        return _inherited(cls.__name__, name)
+
+
+class _Base(metaclass=_Kind):
+    """What a user's class derives from in place of, say, `torch.nn.Module`."""
+
+    def __init__(self, *arguments: Any, **keywords: Any) -> None:
+        pass
+
+    def __init_subclass__(cls, **keywords: Any) -> None:
+        pass
+
+    def __class_getitem__(cls, item: Any) -> type:
+        return cls
+
+    def __getattr__(self, name: str) -> StandIn:
+        return _inherited(type(self).__name__, name)
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> StandIn:
+        return StandIn(type(self).__name__)
