@@ -62,10 +62,11 @@ def unstable(row: Mapping[str, Any], outcomes: Outcomes) -> str | None:
 def _change(times_s: Sequence[float]) -> float:
     """From the first third to the last. Zero if their middle halves overlap."""
     third = len(times_s) // 3
-    (early_low, early, early_high), (late_low, late, late_high) = map(
-        _quartiles, (times_s[:third], times_s[-third:])
-    )
-    return late / early - 1 if early and (late_low > early_high or late_high < early_low) else 0.0
+    early, late = sorted(times_s[:third]), sorted(times_s[-third:])
+    # The middle halves of a few samples often lie apart by chance, so few must lie apart as a whole.
+    trim = third // 4 if third >= 12 else 0
+    apart = late[trim] > early[-1 - trim] or early[trim] > late[-1 - trim]
+    return late[third // 2] / early[third // 2] - 1 if apart and early[third // 2] else 0.0
 
 
 def drift(outcomes: Outcomes) -> str | None:

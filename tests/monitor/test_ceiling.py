@@ -1,0 +1,96 @@
+import pytest
+
+from sweepstone.monitor import ceiling
+from sweepstone.monitor.ceiling import ceiling_for
+from sweepstone.monitor.devices import Device
+
+CPU, GPU = Device("cpu", "Some CPU"), Device("cuda", "Some GPU", "GPU-1")
+
+
+class Gemm:
+    """A library whose product has a given rate in each precision."""
+
+    def __init__(self, **rates):
+        self.rates, self.asked = rates, []
+
+    def __call__(self, n, precision):
+        self.asked.append((n, precision))
+        return self.rates.get(precision)
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("SWEEPSTONE_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+def new_process():
+    ceiling._last_try_s.clear()
+
+
+def test_it_is_measured_once_and_then_cached():
+    gemm = Gemm(fp32=50.0)
+    assert ceiling_for(CPU, "fp32", 1, 10.0, "torch", gemm) == 50
+    new_process()
+    assert ceiling_for(CPU, "fp32", 1, 52.0, "torch", gemm) == 50
+    assert gemm.asked == [(512, "fp32")]
+
+
+def test_each_device_precision_and_thread_count_has_its_own():
+    keys = [(CPU, "fp32", 1), (CPU, "fp32", 2), (CPU, "fp64", 1), (GPU, "fp32", 1)]
+    keys.append((Device("cuda", "Some GPU", "GPU-2"), "fp32", 1))
+    for rate, key in zip([50, 40, 30, 20, 10], keys, strict=True):
+        assert ceiling_for(*key, 1.0, "torch", Gemm(fp32=rate, fp64=rate)) == rate
+    assert ceiling_for(GPU, "fp32", 16, 1.0, "torch", Gemm()) == 20
+
+
+def test_it_is_the_best_of_all_libraries():
+    assert ceiling_for(CPU, "fp32", 1, 1.0, "torch", Gemm(fp32=40.0)) == 40
+    assert ceiling_for(CPU, "fp32", 1, 1.0, "jax", Gemm(fp32=50.0)) == 50
+    assert ceiling_for(CPU, "fp32", 1, 1.0, "torch", Gemm()) == 50
+
+
+def test_a_slow_narrow_product_neither_lowers_it_nor_runs_at_a_large_size():
+    gemm = Gemm(fp32=50.0, bf16=2.0)
+    assert ceiling_for(CPU, "bf16", 1, 30.0, "torch", gemm) == 50
+    assert gemm.asked == [(512, "fp32"), (256, "bf16")]
+
+
+def test_a_fast_device_gets_a_product_large_enough_to_fill_it():
+    gemm = Gemm(fp32=50e3, bf16=600e3)
+    assert ceiling_for(GPU, "mixed", 1, 1.0, "torch", gemm) == 600e3
+    assert gemm.asked[-1] == (8192, "bf16")
+
+
+def test_a_ceiling_from_a_busy_host_rises_as_soon_as_a_cell_beats_it():
+    assert ceiling_for(CPU, "fp32", 1, 5.0, "torch", Gemm(fp32=10.0)) == 10
+    assert ceiling_for(CPU, "fp32", 1, 45.0, "torch", Gemm(fp32=50.0)) == 50
+    new_process()
+    assert ceiling_for(CPU, "fp32", 1, 5.0, "torch", Gemm()) == 50
+
+
+def test_an_impossible_rate_does_not_become_the_ceiling_or_cost_a_measurement_in_every_cell():
+    assert ceiling_for(CPU, "fp32", 1, 1e6, "torch", Gemm(fp32=50.0)) == 50
+    gemm = Gemm(fp32=50.0)
+    assert ceiling_for(CPU, "fp32", 1, 1e6, "torch", gemm) == 50
+    assert gemm.asked == []
+
+
+def test_a_product_that_does_not_run_gives_none_and_is_not_tried_in_every_cell():
+    gemm = Gemm()
+    assert [ceiling_for(CPU, "fp32", 1, 1.0, "torch", gemm) for _ in range(3)] == [None] * 3
+    assert len(gemm.asked) == 1
+
+
+@pytest.mark.parametrize("text", ["", "[1]", '{"torch": "fast"}', '{"torch": NaN}', '{"torch": 0}'])
+def test_a_damaged_cache_is_measured_again(cache, text):
+    ceiling_for(CPU, "fp32", 1, 1.0, "torch", Gemm(fp32=50.0))
+    next(cache.rglob("*.json")).write_text(text)
+    new_process()
+    assert ceiling_for(CPU, "fp32", 1, 1.0, "torch", Gemm(fp32=40.0)) == 40
+
+
+def test_a_cache_that_cannot_be_written_costs_only_a_measurement_per_process(cache):
+    cache.write_text("a file where the folder should be")
+    assert ceiling_for(CPU, "fp32", 1, 1.0, "torch", Gemm(fp32=50.0)) == 50
+    assert ceiling_for(CPU, "fp32", 1, 1.0, "torch", Gemm()) == 50

@@ -1,0 +1,117 @@
+import math
+import random
+import statistics
+
+import pytest
+from scipy import stats
+
+from sweepstone.monitor import flags
+from sweepstone.monitor.explain import explain
+from sweepstone.monitor.watch import Observation
+
+METERED = Observation(0.2, 200.0, 50.0, "nvml counter")
+STEADY = [1e-3 * (1 + 0.01 * math.sin(index)) for index in range(90)]
+
+
+def explained(repeats=(STEADY,) * 3, seen=METERED, ceiling=100.0, other_cpu_cores=0.1, **columns):
+    medians = [statistics.median(times) for times in repeats]
+    time_s = statistics.median(medians)
+    row = {"device": "cpu", "threads": 8, "time_s": time_s, "repeat_times_s": medians}
+    if len(medians) > 1:
+        width = stats.t.ppf(0.975, len(medians) - 1) * stats.sem([math.log(value) for value in medians])
+        row |= {"time_ci_low_s": time_s / math.exp(width), "time_ci_high_s": time_s * math.exp(width)}
+    row |= {"gflop_per_s": 0.05 / time_s, "items_per_s": 4 / time_s, **columns}
+    outcomes = [{"samples": {"time_s": times}, "other_cpu_cores": other_cpu_cores} for times in repeats]
+    return explain(row, outcomes, seen if isinstance(seen, list) else [seen] * len(repeats), ceiling)
+
+
+def scaled(*factors):
+    return [[time_s * factor for time_s in STEADY] for factor in factors]
+
+
+def ramp(to):
+    return [time_s * (1 + (to - 1) * index / len(STEADY)) for index, time_s in enumerate(STEADY)]
+
+
+@pytest.fixture(autouse=True)
+def eight_cores(monkeypatch):
+    monkeypatch.setattr(flags, "host_cores", lambda: 8)
+
+
+def test_rates_per_joule_follow_from_the_work_and_the_energy_of_a_step():
+    columns = explained().columns
+    assert columns.pop("energy_source") == "nvml counter"
+    assert columns == pytest.approx(
+        {
+            "energy_j": 0.2,
+            "power_w": 200,
+            "idle_power_w": 50,
+            "gflop_per_joule": 0.25,
+            "items_per_joule": 20,
+            "ceiling_share": 0.5,
+        },
+        rel=0.01,
+    )
+
+
+def test_work_that_is_not_known_has_no_rate():
+    columns = explained(gflop_per_s=None, items_per_s=None).columns
+    assert columns["gflop_per_joule"] is columns["items_per_joule"] is columns["ceiling_share"] is None
+    assert columns["energy_j"] == 0.2
+
+
+def test_a_sensor_that_fails_in_one_repeat_nulls_all_that_derives_from_energy():
+    explanation = explained(seen=[METERED, Observation(no_energy_reason="the GPU was lost"), METERED])
+    assert [name for name, value in explanation.columns.items() if value is not None] == ["ceiling_share"]
+    assert (explanation.notes, explanation.flags) == ({"energy_j": "the GPU was lost"}, [])
+
+
+RAISED = [
+    ("unstable", {"repeats": scaled(1, 1.1, 1.3)}, "30% longer"),
+    ("unstable", {"repeats": [[1e-3, 1.5e-3, 2e-3] * 10]}, "middle half"),
+    ("drift", {"repeats": [ramp(1.3)] * 3}, "rose"),
+    ("drift", {"repeats": [ramp(0.75)]}, "fell"),
+    ("throttled", {"seen": [Observation(throttles={"temperature": 0.9}), METERED, METERED]}, "for 30%"),
+    ("gpu_shared", {"seen": Observation(foreign_processes=frozenset(["train (pid 7)"]))}, "train (pid 7)"),
+    ("cpu_busy", {"other_cpu_cores": 1.0}, "1.0 of 8 cores"),
+    ("cpu_busy", {"other_cpu_cores": 7.0, "device": "cuda"}, "7.0 of 8 cores"),
+    ("above_ceiling", {"ceiling": 20.0}, "ceiling of 20.0"),
+]
+
+
+@pytest.mark.parametrize(("flag", "case", "evidence"), RAISED)
+def test_each_warning_is_raised_alone_with_its_evidence(flag, case, evidence):
+    explanation = explained(**case)
+    assert explanation.flags == [flag]
+    assert evidence in explanation.notes[flag]
+
+
+def test_the_warnings_that_can_be_raised_are_those_with_advice():
+    assert {flag for flag, *_ in RAISED} == set(flags.ADVICE)
+
+
+@pytest.mark.parametrize(
+    "case",
+    [
+        pytest.param({}, id="a clean cell"),
+        pytest.param({"repeats": [[1e-3]]}, id="one sample"),
+        pytest.param({"repeats": [[1e-3, 0.0, 1e-3] * 4 + [1e-3] * 20]}, id="a coarse clock"),
+        pytest.param({"repeats": scaled(1, 1.05)}, id="two close repeats with a wide interval"),
+        pytest.param({"repeats": scaled(*[1] * 19, 1.3)}, id="one slow repeat in twenty"),
+        pytest.param({"repeats": [[9e-3, *STEADY, 9e-3, 9e-3]] * 3}, id="outliers"),
+        pytest.param({"repeats": [[t / 1.15 for t in ramp(1.3)], STEADY, STEADY]}, id="one repeat drifts"),
+        pytest.param({"other_cpu_cores": 1.0, "threads": 1}, id="load on spare cores"),
+        pytest.param({"other_cpu_cores": 3.0, "device": "cuda"}, id="cells on three other GPUs"),
+        pytest.param({"other_cpu_cores": None}, id="load unknown"),
+        pytest.param({"ceiling": 45.0}, id="a little above the ceiling"),
+        pytest.param({"ceiling": None}, id="no ceiling"),
+    ],
+)
+def test_no_warning_is_raised_for(case):
+    assert explained(**case).flags == []
+
+
+def test_noise_without_a_trend_is_seldom_called_drift():
+    rng = random.Random(0)
+    cells = [[[rng.lognormvariate(-7, 0.15) for _ in range(12)] for _ in range(3)] for _ in range(200)]
+    assert sum("drift" in explained(repeats).flags for repeats in cells) <= 4
