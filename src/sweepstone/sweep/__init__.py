@@ -1,6 +1,16 @@
 """From a sweep file and options to the cells that it means."""
 
 from sweepstone.sweep.model import Environment, Plan, PlannedCell, Runner, Schedule, Settings
-from sweepstone.sweep.planning import plan_sweep
+from sweepstone.sweep.planning import bundled_sweeps, names_in, plan_sweep
 
-__all__ = ["Environment", "Plan", "PlannedCell", "Runner", "Schedule", "Settings", "plan_sweep"]
+__all__ = [
+    "Environment",
+    "Plan",
+    "PlannedCell",
+    "Runner",
+    "Schedule",
+    "Settings",
+    "bundled_sweeps",
+    "names_in",
+    "plan_sweep",
+]

@@ -17,9 +17,9 @@ from sweepstone.sweep.commands import read_command
 from sweepstone.sweep.names import KnownProblem, Names
 from sweepstone.sweep.neighbours import neighbours
 from sweepstone.sweep.nodes import Node
-from sweepstone.sweep.sandbox import own_modules
 from sweepstone.sweep.sections import require_new_name
 from sweepstone.sweep.sent_files import relative
+from sweepstone.sweep.user_code import own_modules
 
 _STAND_IN_NOTE = "A sweep is planned without its frameworks, so keep what depends on one inside `build`."
 

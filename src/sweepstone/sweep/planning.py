@@ -23,7 +23,7 @@ from sweepstone.sweep.names import Names
 from sweepstone.sweep.nodes import Node, from_python
 from sweepstone.sweep.options import AXES, Options, read_options
 from sweepstone.sweep.own_problems import add_commands, add_problem_files
-from sweepstone.sweep.sandbox import user_code
+from sweepstone.sweep.user_code import user_code
 
 Sweep = str | os.PathLike[str] | Mapping[str, Any] | None
 

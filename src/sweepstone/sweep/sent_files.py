@@ -75,8 +75,9 @@ def require_small(files: Mapping[str, Node], folder: Path) -> None:
     if (total := sum(sizes.values())) > MAX_SENT_BYTES:
         largest = max(sizes, key=lambda file: sizes[file])
         raise files[largest].error(
-            f"the sweep's files come to {total / 2**20:,.1f} MiB, and the limit is {MAX_SENT_BYTES >> 20} MiB. "
-            f"The largest is {largest}. Leave large data where it is, and pass its path as a parameter."
+            f"the sweep's files come to {total / 2**20:,.1f} MiB, "
+            f"and the limit is {MAX_SENT_BYTES >> 20} MiB. The largest is {largest}. "
+            "Leave large data where it is, and pass its path as a parameter."
         )
 
 

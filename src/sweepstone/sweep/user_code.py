@@ -1,4 +1,4 @@
-"""Running a user's problem files on the host, and leaving the interpreter as it was. Not a security boundary."""
+"""Running a user's problem files on the host, and leaving the interpreter as it was."""
 
 import builtins
 import importlib

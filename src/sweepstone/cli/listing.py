@@ -1,0 +1,122 @@
+"""`sweepstone list`: the frameworks and problems that a sweep can name."""
+
+import enum
+import json
+import sys
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from sweepstone.cli.console import out, print_json
+from sweepstone.harness.cell import PRECISIONS
+from sweepstone.harness.frameworks import framework_named
+from sweepstone.harness.support import devices_for, why_unsupported
+
+if TYPE_CHECKING:
+    from sweepstone.sweep.names import KnownProblem, Names
+
+
+class TableOrJson(enum.StrEnum):
+    table = "table"
+    json = "json"
+
+
+FormatOption = Annotated[TableOrJson, typer.Option("--format", case_sensitive=False, help="How to print.")]
+
+
+def print_columns(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """Aligned columns, without the empty ones. Rich would take minutes over a large sweep."""
+    widths = [max((len(row[column]) for row in rows), default=0) for column in range(len(header))]
+    line = "  ".join(f"{{{i}:<{max(width, len(header[i]))}}}" for i, width in enumerate(widths) if width)
+    out.print(line.format(*header).rstrip(), style="bold", soft_wrap=True)
+    sys.stdout.writelines(line.format(*row).rstrip() + "\n" for row in rows)
+
+
+def listing(
+    sweep: Annotated[
+        str | None, typer.Argument(help="A sweep whose own problems to list too.", show_default=False)
+    ] = None,
+    output_format: FormatOption = TableOrJson.table,
+) -> None:
+    """List the frameworks, variants and problems, with their parameters and precisions."""
+    from sweepstone.sweep import bundled_sweeps, names_in
+
+    names = names_in(sweep)
+    frameworks = [row for name in sorted(names.environments) for row in _variants(name, names)]
+    problems = [_problem(names.problems[name], frameworks) for name in sorted(names.problems)]
+    if output_format is TableOrJson.json:
+        print_json([*frameworks, *problems, *({"kind": "sweep", "sweep": name} for name in bundled_sweeps())])
+        return
+    _print_frameworks(frameworks)
+    for problem in problems:
+        _print_problem(problem, names)
+    print(f"\nBundled sweeps: {', '.join(bundled_sweeps())}")
+
+
+def _variants(name: str, names: "Names") -> list[dict[str, Any]]:
+    framework = framework_named(names.environments[name].base)
+    return [
+        {
+            "kind": "framework",
+            "framework": name,
+            "variant": variant,
+            "base": framework.name,
+            "default": variant == framework.default_variant,
+            "devices": offered.devices,
+            "precisions": offered.precisions,
+        }
+        for variant, offered in framework.variants.items()
+    ]
+
+
+def _problem(known: "KnownProblem", frameworks: list[dict[str, Any]]) -> dict[str, Any]:
+    problem, served = known.problem, {}
+    for row in frameworks:
+        target = (problem, row["framework"], row["base"], row["variant"])
+        if found := [p for p in PRECISIONS if not why_unsupported(*target, p) and devices_for(*target, p)]:
+            served[row["framework"] if row["default"] else f"{row['framework']}:{row['variant']}"] = found
+    return {
+        "kind": "problem",
+        "problem": problem.name,
+        "problem_version": str(problem.version),
+        "description": problem.description,
+        "params": {name: known.defaults.get(name) for name in known.parameters},
+        "choices": {name: list(values) for name, values in problem.choices.items()},
+        "batch_size": problem.batch_size,
+        "frameworks": served,
+    }
+
+
+def _print_frameworks(frameworks: list[dict[str, Any]]) -> None:
+    alike: dict[tuple[str, str, str], list[str]] = {}
+    for row in frameworks:
+        key = (row["framework"], " ".join(row["devices"]), " ".join(row["precisions"]))
+        alike.setdefault(key, []).append(row["variant"] + "*" * row["default"])
+    rows = [(name, " ".join(variants), *rest) for (name, *rest), variants in alike.items()]
+    print_columns(("framework", "variants (*default)", "devices", "precisions"), rows)
+
+
+def _print_problem(row: dict[str, Any], names: "Names") -> None:
+    known = names.problems[row["problem"]]
+    about = row["description"] or (" ".join(a.value for a in known.command) if known.command else known.file)
+    print()
+    out.print(f"{known.name}: {about}" if about else known.name, style="bold", soft_wrap=True)
+    params = [_parameter(known, name) for name in known.parameters]
+    print(f"  {'  '.join([*params, f'batch_size={known.problem.batch_size}'])}")
+    alike: dict[str, list[str]] = {}
+    for target, precisions in row["frameworks"].items():
+        alike.setdefault(" ".join(precisions), []).append(target)
+    for precisions, targets in alike.items():
+        print(f"  {precisions}: {', '.join(targets)}")
+
+
+def _parameter(known: "KnownProblem", name: str) -> str:
+    def shown(value: Any) -> str:
+        return value if isinstance(value, str) else json.dumps(value)
+
+    if name not in known.defaults:
+        return name
+    default = known.defaults[name]
+    others = "".join(f"|{shown(value)}" for value in known.problem.choices.get(name, ()) if value != default)
+    return f"{name}={shown(default)}{others}{' (derived)' if callable(known.problem.params[name]) else ''}"

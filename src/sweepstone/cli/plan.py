@@ -1,0 +1,99 @@
+"""`sweepstone plan`: the cells of a sweep, and what is skipped and why."""
+
+import dataclasses
+from typing import TYPE_CHECKING, Any
+
+from sweepstone.cli.console import print_json
+from sweepstone.cli.listing import FormatOption, TableOrJson, print_columns
+from sweepstone.cli.options import StoreOption
+from sweepstone.cli.sweep_options import SweepArgument, sweep_options
+
+if TYPE_CHECKING:
+    from sweepstone.sweep import Plan, PlannedCell
+
+
+@sweep_options
+def plan(
+    sweep: SweepArgument = None,
+    output_format: FormatOption = TableOrJson.table,
+    store: StoreOption = None,  # Accepted so that any `run` can be planned by changing one word.
+    *,
+    options: dict[str, Any],
+) -> None:
+    """List a sweep's cells, and what is skipped and why. Runs and installs nothing."""
+    from sweepstone.monitor.devices import visible_gpus
+    from sweepstone.sweep import plan_sweep
+
+    planned = plan_sweep(sweep, **options)
+    has_gpu = planned.device != "cpu" and bool(visible_gpus())
+    outlook = [_outlook(cell, planned.device, has_gpu) for cell in planned.cells]
+    if output_format is TableOrJson.json:
+        settings = dataclasses.asdict(planned.settings)
+        print_json(
+            _row(planned, cell, settings, *each) for cell, each in zip(planned.cells, outlook, strict=True)
+        )
+    else:
+        _print_table(planned, outlook, has_gpu)
+
+
+def _outlook(cell: "PlannedCell", device: str, has_gpu: bool) -> tuple[str | None, str | None]:
+    """The device that this host would use, or else the reason to skip the cell."""
+    if cell.skip_reason:
+        return None, cell.skip_reason
+    if device != "auto":
+        return device, None
+    if has_gpu and "cuda" in cell.devices:
+        return "cuda", None
+    if "cpu" in cell.devices:
+        return "cpu", None
+    from sweepstone.harness.support import why_not_on
+
+    return None, why_not_on("cpu", cell.devices, cell.name.partition(" ")[0], cell.precision)
+
+
+def _row(
+    planned: "Plan", cell: "PlannedCell", settings: dict[str, Any], device: str | None, reason: str | None
+) -> dict[str, Any]:
+    return {
+        "sweep": planned.name,
+        "cell_id": cell.cell_id,
+        "framework": cell.framework,
+        "variant": cell.variant,
+        "problem": cell.problem,
+        "problem_version": cell.problem_version,
+        "params": cell.params,
+        "batch_size": cell.batch_size,
+        "precision": cell.precision,
+        "settings": settings,
+        "runner": planned.runner,
+        "device": device,
+        "status": "skipped" if reason else None,
+        "reason": reason,
+    }
+
+
+def _print_table(planned: "Plan", outlook: list[tuple[str | None, str | None]], has_gpu: bool) -> None:
+    rows = []
+    for cell, (device, reason) in zip(planned.cells, outlook, strict=True):
+        target, problem, *params, _, _ = cell.name.split(" ")
+        size, where = str(cell.batch_size), device or f"skipped: {reason}"
+        rows.append((cell.cell_id, target, problem, " ".join(params), size, cell.precision, where))
+    print_columns(("cell", "framework", "problem", "params", "batch", "precision", "device"), rows)
+
+    skipped = sum(reason is not None for _, reason in outlook)
+    settings, count = planned.settings, len(rows) - skipped
+    each = (
+        f"at least {settings.min_time_s:g} s"
+        if settings.samples == "auto"
+        else _some(settings.samples, "sample")
+    )
+    print(f"\n{planned.name}: {_some(count, 'cell')} to run, {skipped:,} skipped.", end=" ")
+    print(f"Each has {_some(settings.repeats, 'repeat')} of {each}.")
+    if schedule := planned.schedule:
+        print(f"Once deployed, it runs at {schedule.cron!r} ({schedule.timezone}).")
+    if planned.device == "cuda" and not has_gpu:
+        print("This host has no NVIDIA GPU, and `cuda` never falls back to the CPU.")
+
+
+def _some(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
