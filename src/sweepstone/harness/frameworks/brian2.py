@@ -1,0 +1,79 @@
+"""Brian2, as a compiled program (`standalone`) or inside Python (`cython`, `numpy`)."""
+
+import logging
+import os
+import shlex
+import shutil
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sweepstone.harness.cell import Cell
+from sweepstone.harness.frameworks.base import Adapter, Framework, Unverified, Variant
+from sweepstone.harness.problem import Skip
+from sweepstone.harness.trees import named_leaves
+
+PRECISIONS = ("fp64", "fp32")
+PRECISION_REASON = "Brian computes only in fp64 and fp32"
+
+
+class BrianAdapter(Adapter):
+    def __init__(self, cell: Cell) -> None:
+        super().__init__(cell)
+        import brian2
+
+        _remove_debug_files(brian2.BrianLogger)
+        prefs = brian2.prefs
+        # A preferences file, in the home or the current folder, would change a row without showing in it.
+        prefs.reset_to_defaults()
+        # Otherwise an interrupted simulation ends early, and reports its time as if it had finished.
+        prefs.core.stop_on_keyboard_interrupt = False
+        if cell.precision in PRECISIONS:
+            prefs.core.default_float_dtype = self.dtype.type
+        self.choose_device(brian2)
+
+    def choose_device(self, brian2: Any) -> None:
+        if self.cell.variant == "standalone":
+            brian2.set_device("cpp_standalone", build_on_run=False)
+            # 0 compiles without OpenMP, which for one thread is only overhead.
+            brian2.prefs.devices.cpp_standalone.openmp_threads = (
+                self.cell.threads if self.cell.threads > 1 else 0
+            )
+        else:
+            # The default, `auto`, turns to NumPy when Cython cannot compile.
+            brian2.prefs.codegen.target = self.cell.variant
+
+    def verify_result(self, result: Any) -> None:
+        for path, leaf in named_leaves(result):
+            if isinstance(leaf, np.ndarray) and leaf.dtype.kind == "f" and leaf.dtype != self.dtype:
+                raise Unverified(f"{path} is {leaf.dtype}, but the cell is {self.cell.precision}")
+
+
+def _remove_debug_files(logger: Any) -> None:
+    """Importing Brian opens temporary files, to be deleted by an exit handler that a cell never runs."""
+    logging.getLogger("brian2").removeHandler(logger.file_handler)
+    for path in filter(None, (logger.tmp_log, logger.tmp_script)):
+        Path(path).unlink(missing_ok=True)
+
+
+def require_programs(cell: Cell, *others: str) -> None:
+    """Skip the cell unless the C++ compiler and the other programs are installed."""
+    compiler = shlex.split(os.environ.get("CXX", "").strip() or "g++")[0]
+    if missing := [name for name in (compiler, *others) if not shutil.which(name)]:
+        raise Skip(
+            f"{cell.framework}:{cell.variant} compiles C++, and cannot find {' or '.join(missing)}. "
+            "Install it, or use the docker runner"
+        )
+
+
+_VARIANT = Variant(
+    BrianAdapter, ("brian2",), devices=("cpu",), precisions=PRECISIONS, reason=PRECISION_REASON
+)
+
+FRAMEWORK = Framework(
+    "brian2",
+    package="brian2",
+    variants=dict.fromkeys(("standalone", "cython", "numpy"), _VARIANT),
+    aliases=("brian",),
+)

@@ -1,0 +1,100 @@
+"""A compiled simulation: running it, and reading what it wrote."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sweepstone.harness.cell import Cell
+from sweepstone.harness.command import CommandFailed, signal_name
+from sweepstone.harness.frameworks.base import Unverified
+from sweepstone.harness.phases import PhaseCall
+from sweepstone.harness.problems.brian.activity import timed_loop
+from sweepstone.harness.step import Timed
+
+#: Where the binary writes its three clock readings and its peak memory in KiB.
+READINGS = "readings.txt"
+# Written last, so that an interrupted build is never taken for a finished one.
+_MANIFEST = "sweepstone.json"
+
+
+def run_in(folder: Path, what: str, command: list[str], variables: dict[str, str]) -> None:
+    """Run a program, whose output reaches the cell's log only if it fails."""
+    log = folder / "output.txt"
+    with log.open("w") as file:
+        code = subprocess.call(
+            command, cwd=folder, env={**os.environ, **variables}, stdout=file, stderr=subprocess.STDOUT
+        )
+    if not code:
+        return
+    output = log.read_text(errors="replace")
+    print(output, file=sys.stderr)
+    if re.search("bad_alloc|out of memory|CURAND_STATUS_ALLOCATION_FAILED", output):
+        raise CommandFailed(f"{what} ran out of memory", "oom")
+    if code < 0:
+        raise CommandFailed(f"{what} was killed by {signal_name(-code)}", "crashed")
+    cause = re.search(r"(?im)^.*\b(error|fatal)\b.*$", output)
+    raise CommandFailed(
+        f"{what} exited with status {code}" + (f": {cause[0].strip()[:300]}" if cause else "")
+    )
+
+
+@dataclass(frozen=True)
+class Binary:
+    folder: Path
+    #: Everything that is compiled in.
+    built_for: dict[str, Any]
+    #: The `file`, `dtype` and `size` of each array to read. The size is None where the run decides it.
+    outputs: dict[str, dict[str, Any]]
+    #: The files of all other arrays.
+    unread: list[str]
+    profiled: bool
+    variables: dict[str, str]
+
+    @classmethod
+    def find(cls, folder: Path, built_for: dict[str, Any]) -> "Binary | None":
+        try:
+            binary = cls(folder, **json.loads((folder / _MANIFEST).read_text()))
+        except (FileNotFoundError, ValueError):
+            return None
+        return binary if binary.built_for == built_for and (folder / "main").exists() else None
+
+    def mark_finished(self) -> None:
+        fields = {name: value for name, value in vars(self).items() if name != "folder"}
+        (self.folder / _MANIFEST).write_text(json.dumps(fields))
+
+    def run(self, cell: Cell) -> Timed:
+        results = self.folder / "results"
+        shutil.rmtree(results, ignore_errors=True)
+        results.mkdir()
+        # Brian saves every array. Gigabytes of synapses would still be going to disk in the next sample.
+        for name in self.unread:
+            (results / name).symlink_to(os.devnull)
+        run_in(self.folder, "the simulation", ["./main", "--results_dir", "results/"], self.variables)
+
+        begun_s, loop_s, end_s, peak_kib = map(float, (results / READINGS).read_text().split())
+        if self.profiled:
+            lines = map(str.split, (results / "profiling_info.txt").read_text().splitlines())
+            phases = [PhaseCall(f"kernel:{name.partition('_codeobject')[0]}", float(s)) for name, s in lines]
+        else:
+            phases = [
+                PhaseCall("initialise", loop_s - begun_s, begun_s),
+                PhaseCall("main_loop", end_s - loop_s, loop_s),
+            ]
+        state = {name: _read(results, name, **output) for name, output in self.outputs.items()}
+        return timed_loop(cell, state, loop_s, end_s - loop_s, phases, int(peak_kib) * 1024 or None)
+
+
+def _read(results: Path, name: str, file: str, dtype: str, size: int | None) -> Any:
+    array = np.fromfile(results / file, dtype)
+    # The files are raw memory, so their length shows the type that the binary really used.
+    if size is not None and len(array) != size:
+        raise Unverified(f"the simulation wrote {array.nbytes:,} bytes for {name}, not {size:,} of {dtype}")
+    return array

@@ -1,0 +1,102 @@
+"""Brian's runtime targets, `cython` and `numpy`, whose main loop runs in this process."""
+
+import gc
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+import brian2
+import numpy as np
+
+from sweepstone.harness import usage
+from sweepstone.harness.cell import Cell
+from sweepstone.harness.frameworks.base import Unverified
+from sweepstone.harness.frameworks.brian2 import require_programs
+from sweepstone.harness.phases import PhaseCall, record
+from sweepstone.harness.problems.brian.activity import timed_loop
+from sweepstone.harness.problems.brian.networks import Circuit
+from sweepstone.harness.step import Step, Timed
+
+
+def build(cell: Cell) -> Step:
+    folder = Path(cell.work_dir).absolute() / f"brian-{cell.variant}"
+    # Brian's usual cache, in the home folder, would make the time to compile depend on earlier runs.
+    brian2.prefs.codegen.runtime.cython.cache_dir = str(folder)
+    if not (finished := folder / "finished").exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        _generate_and_compile(cell)
+        finished.touch()
+    return Step(lambda: _simulate(cell), profiled=lambda: _simulate(cell, profiled=True))
+
+
+def _generate_and_compile(cell: Cell) -> None:
+    if cell.variant == "cython":
+        require_programs(cell)
+    start_s = monotonic()
+    with _time_in_code_objects() as spent:
+        Circuit(cell).run(0)
+    codegen_s = monotonic() - start_s - spent["run_block"]
+    if cell.variant == "cython":
+        codegen_s -= spent["compile_block"]
+        record(PhaseCall("compile", spent["compile_block"]))
+    record(PhaseCall("codegen", codegen_s, start_s))
+
+
+@contextmanager
+def _time_in_code_objects() -> Iterator[dict[str, float]]:
+    """Sum the time to compile generated code, and to run it: these targets do each piece as they meet it."""
+    spent: dict[str, float] = dict.fromkeys(("compile_block", "run_block"), 0.0)
+
+    def timed(name: str, method: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any, **options: Any) -> Any:
+            start_s = monotonic()
+            try:
+                return method(*arguments, **options)
+            finally:
+                spent[name] += monotonic() - start_s
+
+        return call
+
+    with ExitStack() as patches:
+        for target in (brian2.CythonCodeObject, brian2.NumpyCodeObject):
+            for name in spent:
+                patches.callback(setattr, target, name, getattr(target, name))
+                setattr(target, name, timed(name, getattr(target, name)))
+        yield spent
+
+
+def _simulate(cell: Cell, profiled: bool = False) -> Timed:
+    """Build the network afresh, as a standalone binary does. A stored copy would double the memory."""
+    gc.collect()
+    usage.reset_peak_memory()
+    readings: list[float] = []
+    with ExitStack() as setting_up:
+        spent = setting_up.enter_context(_time_in_code_objects())
+
+        def read_clock(*progress: Any) -> None:  # Brian reports as its loop begins and as it ends.
+            setting_up.close()
+            readings.append(monotonic())
+
+        circuit = Circuit(cell)
+        circuit.run(
+            cell.params["duration_s"], profile=profiled, report=read_clock, report_period=1e9 * brian2.second
+        )
+    peak_bytes, start_s, time_s = usage.peak_memory_bytes(), readings[0], readings[-1] - readings[0]
+    _verify_target(cell, circuit.network)
+
+    if profiled:
+        phases = [PhaseCall(f"kernel:{name}", float(s)) for name, s in circuit.network.profiling_info]
+    else:
+        phases = [PhaseCall("initialise", spent["run_block"]), PhaseCall("main_loop", time_s, start_s)]
+    state = {name: np.array(variable.get_value()) for name, variable in circuit.outputs.items()}
+    return timed_loop(cell, state, start_s, time_s, phases, peak_bytes)
+
+
+def _verify_target(cell: Cell, network: Any) -> None:
+    targets = {code.class_name for member in network.sorted_objects for code in member.code_objects}
+    if targets != {cell.variant}:
+        raise Unverified(f"Brian ran {' and '.join(sorted(targets))} code, but the cell is {cell.variant}")
