@@ -1,0 +1,57 @@
+"""One convolution without a bias, padded by half its kernel."""
+
+import math
+
+import numpy as np
+
+from sweepstone.harness.cell import Cell
+from sweepstone.harness.problems.dense import draws, operations
+from sweepstone.harness.problems.dense.model import Model, tolerances
+from sweepstone.harness.problems.dense.tape import Array
+
+
+def _arrays(cell: Cell, rng: np.random.Generator) -> dict[str, Array]:
+    size, channels, filters, kernel = (
+        cell.params[name] for name in ("size", "channels", "filters", "kernel")
+    )
+    return {
+        "x": draws.examples(rng, cell.batch_size, size, size, channels),
+        "weight": draws.uniform(rng, kernel, kernel, channels, filters, std=channels**-0.5 / kernel),
+    }
+
+
+def _output_shape(cell: Cell) -> tuple[int, ...]:
+    size = operations.windows_along(cell.params["size"], cell.params["kernel"], cell.params["stride"])
+    return size, size, cell.params["filters"]
+
+
+def _multiply_adds(cell: Cell) -> int:
+    return int(math.prod(_output_shape(cell)) * cell.params["kernel"] ** 2 * cell.params["channels"])
+
+
+MODEL = Model(
+    arrays=_arrays,
+    batched=("x",),
+    output_shape=_output_shape,
+    forward=lambda cell, tape, a: tape.run(
+        operations.conv, a["x"], a["weight"], stride=cell.params["stride"]
+    ),
+    multiply_adds=_multiply_adds,
+    # Winograd's algorithm, which cuDNN may pick, loses a digit or two in fp32. TF32 is off by 3e-4.
+    tolerance=tolerances(fp32=1e-4, fp16=1.2e-3, bf16=1.5e-2),
+)
+
+CONV2D = MODEL.problem(
+    "conv2d",
+    description="One 2D convolution",
+    params={
+        "size": 56,
+        "channels": 64,
+        "filters": lambda params: params["channels"],
+        "kernel": 3,
+        "stride": 1,
+        "mode": "inference",
+    },
+    items=lambda cell: cell.batch_size,
+    item_unit="images",
+)

@@ -1,0 +1,55 @@
+"""The part of a reference array that is cached and compared."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from sweepstone.harness.checking import compare
+from sweepstone.harness.problem import Verdict
+from sweepstone.harness.problems.dense.draws import DISTINCT_EXAMPLES
+from sweepstone.harness.problems.dense.tape import Array
+
+# BERT's gradients alone are 680 MB in float64, and each repeat is checked up to three times.
+CHECKED_ELEMENTS = 16_384
+
+_GOLDEN_RATIO = (math.sqrt(5) - 1) / 2
+
+
+def _positions(shape: tuple[int, ...]) -> tuple[Array, ...]:
+    """The first element and others spread evenly, by a stride that is in step with no axis."""
+    size = math.prod(shape)
+    stride = round(size * _GOLDEN_RATIO)
+    while math.gcd(stride, size) != 1:
+        stride += 1
+    return np.unravel_index(np.sort(np.arange(min(size, CHECKED_ELEMENTS)) * stride % size), shape)
+
+
+@dataclass(frozen=True)
+class Excerpt:
+    shape: tuple[int, ...]
+    values: Array
+
+    @classmethod
+    def of(cls, array: Array) -> "Excerpt":
+        return cls(array.shape, array[_positions(array.shape)])
+
+    @classmethod
+    def of_batch(cls, distinct: Array, batch_size: int) -> "Excerpt":
+        """Of the whole batch that repeats these examples."""
+        shape = (batch_size, *distinct.shape[1:])
+        example, *within = _positions(shape)
+        return cls(shape, distinct[(example % DISTINCT_EXAMPLES, *within)])
+
+
+def compare_excerpts(result: Any, expected: dict[str, Excerpt], tolerance: float) -> Verdict:
+    """Compare those of the result's arrays that `expected` names."""
+    found = {}
+    for name, excerpt in expected.items():
+        if name not in result:
+            return Verdict(False, reason=f"the result lacks {name!r}")
+        if (shape := np.shape(result[name])) != excerpt.shape:
+            return Verdict(False, reason=f"result[{name!r}] has the shape {shape} instead of {excerpt.shape}")
+        found[name] = result[name][_positions(shape)]
+    return compare(found, {name: excerpt.values for name, excerpt in expected.items()}, tolerance)

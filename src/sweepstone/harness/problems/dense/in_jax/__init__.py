@@ -1,0 +1,1 @@
+"""The dense problems in JAX. These modules are imported only inside a cell."""

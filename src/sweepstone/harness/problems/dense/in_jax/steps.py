@@ -1,0 +1,38 @@
+"""Inference and training steps around a forward pass."""
+
+from typing import Any
+
+import jax
+
+from sweepstone.harness.cell import Cell
+from sweepstone.harness.phases import phase
+from sweepstone.harness.problems.dense.in_jax import models
+from sweepstone.harness.problems.dense.model import is_training
+from sweepstone.harness.step import Step
+
+
+def build(cell: Cell, model: str, constant: tuple[str, ...]) -> Step:
+    def run(arrays: dict[str, Any]) -> Any:
+        return getattr(models, model)(cell, models.for_compute(cell, arrays))
+
+    if not is_training(cell):
+        return Step(jax.jit(lambda arrays: {"output": run(arrays)}))
+
+    @jax.jit
+    def forward(arrays: dict[str, Any]) -> Any:
+        trained = {name: array for name, array in arrays.items() if name not in constant}
+        return jax.vjp(lambda trained: run(arrays | trained), trained)
+
+    @jax.jit
+    def backward(pullback: Any, cotangent: Any) -> Any:
+        return pullback(models.for_compute(cell, {"output": cotangent})["output"])[0]
+
+    def step(arrays: dict[str, Any], cotangent: Any) -> dict[str, Any]:
+        with phase("forward"):
+            output, pullback = forward(arrays)
+        with phase("backward"):
+            gradients = backward(pullback, cotangent)
+        return {"output": output, **gradients}
+
+    # XLA optimises the headline as one program. The phases are its two halves, compiled apart.
+    return Step(jax.jit(step), phased=step)

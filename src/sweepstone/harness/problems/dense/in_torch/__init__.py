@@ -1,0 +1,1 @@
+"""The dense problems in torch. These modules are imported only inside a cell."""

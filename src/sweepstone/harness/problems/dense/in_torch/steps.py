@@ -1,0 +1,56 @@
+"""Inference and training steps around a forward pass."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from sweepstone.harness.cell import Cell
+from sweepstone.harness.frameworks.torch import compiled
+from sweepstone.harness.phases import phase
+from sweepstone.harness.problems.dense.in_torch import models
+from sweepstone.harness.problems.dense.model import is_training
+from sweepstone.harness.step import Step
+
+
+def build(cell: Cell, model: str, constant: tuple[str, ...]) -> Step:
+    forward: models.Forward = getattr(models, model)(cell)
+    # Autocast would give cuDNN's LSTM fp16, and the compiler leaves `nn.LSTM` to the library's kernel.
+    library_kernel = model == "lstm"
+    if cell.precision == "mixed" and not library_kernel:
+        forward = _autocast(forward, cell.device)
+    timed = compiled(forward) if cell.variant == "compile" and not library_kernel else forward
+    if not is_training(cell):
+        return Step(_inference(timed), countable=_inference(forward))
+    trained = {name: array.requires_grad_() for name, array in cell.inputs[0].items() if name not in constant}
+    return Step(_training(timed, trained), countable=_training(forward, trained))
+
+
+def _autocast(forward: models.Forward, device: str) -> models.Forward:
+    def in_bf16(arrays: dict[str, Any]) -> Any:
+        # No weight is used twice, and a CUDA graph cannot capture the cache.
+        with torch.autocast(device, torch.bfloat16, cache_enabled=False):
+            return forward(arrays)
+
+    return in_bf16
+
+
+def _inference(forward: models.Forward) -> Callable[..., Any]:
+    def step(arrays: dict[str, Any]) -> dict[str, Any]:
+        with torch.inference_mode():
+            return {"output": forward(arrays)}
+
+    return step
+
+
+def _training(forward: models.Forward, trained: dict[str, Any]) -> Callable[..., Any]:
+    sources = tuple(trained.values())
+
+    def step(arrays: dict[str, Any], cotangent: Any) -> dict[str, Any]:
+        with phase("forward"):
+            output = forward(arrays)
+        with phase("backward"):
+            gradients = torch.autograd.grad(output, sources, cotangent.to(output.dtype))
+        return dict(zip(trained, gradients, strict=True), output=output.detach())
+
+    return step

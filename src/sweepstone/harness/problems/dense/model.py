@@ -1,0 +1,145 @@
+"""Turns the definition of a model into a problem.
+
+A step is `step(arrays)`, or `step(arrays, cotangent)` in training. The cotangent stands for the gradient that
+a loss would send back. The result is a dict: "output", and in training a gradient under each array's name.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from sweepstone.harness.cell import PRECISIONS, Cell
+from sweepstone.harness.checking import TOLERANCE
+from sweepstone.harness.problem import Problem, Verdict
+from sweepstone.harness.problems.dense import draws
+from sweepstone.harness.problems.dense.excerpt import Excerpt, compare_excerpts
+from sweepstone.harness.problems.dense.tape import Array, Tape
+
+MODES = ("inference", "training")
+HEAD_WIDTH = 64
+
+
+def is_training(cell: Cell) -> bool:
+    return cell.params.get("mode") == "training"
+
+
+def tolerances(*, fp32: float, fp16: float, bf16: float, fp64: float = TOLERANCE["fp64"]) -> dict[str, float]:
+    """tf32 has the mantissa of fp16, and mixed that of bf16."""
+    return {"fp64": fp64, "fp32": fp32, "tf32": fp16, "fp16": fp16, "bf16": bf16, "mixed": bf16}
+
+
+def default_heads(params: Mapping[str, Any]) -> int:
+    dim = params["dim"]
+    return dim // HEAD_WIDTH if isinstance(dim, int) and dim > 0 and dim % HEAD_WIDTH == 0 else 1
+
+
+def require_whole_heads(cell: Cell) -> None:
+    dim, heads = cell.params["dim"], cell.params["heads"]
+    if dim % heads:
+        raise ValueError(f"dim must be a multiple of heads, and {dim} is not one of {heads}")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Model:
+    #: The weights and the batch, by name.
+    arrays: Callable[[Cell, np.random.Generator], dict[str, Array]]
+    #: The names of those whose first axis is the batch.
+    batched: tuple[str, ...]
+    #: The names of those that get no gradient.
+    constant: tuple[str, ...] = ()
+    #: Of one example.
+    output_shape: Callable[[Cell], tuple[int, ...]]
+    #: The output in NumPy, for the batch's distinct examples.
+    forward: Callable[[Cell, Tape, dict[str, Array]], Array]
+    #: In the matrix products and convolutions of one example's forward pass.
+    multiply_adds: Callable[[Cell], int]
+    #: Those among them that act on a constant, and so have one product in the backward pass, not two.
+    constant_multiply_adds: Callable[[Cell], int] = lambda cell: 0
+    #: What the sizes must satisfy beyond being whole numbers.
+    constraints: Callable[[Cell], None] = lambda cell: None
+    tolerance: Mapping[str, float] = field(default_factory=lambda: TOLERANCE)
+    #: Where it must be wider than the output's.
+    gradient_tolerance: Mapping[str, float] | None = None
+
+    def inputs(self, cell: Cell, rng: np.random.Generator) -> list[Any]:
+        arrays = self.arrays(cell, rng)
+        if not is_training(cell):
+            return [arrays]
+        # This scale keeps gradients within fp16's range: both those of one example and their sums.
+        scale = cell.batch_size**-0.5
+        return [arrays, scale * draws.examples(rng, cell.batch_size, *self.output_shape(cell))]
+
+    def reference(self, cell: Cell, arrays: dict[str, Array], cotangent: Array | None = None) -> Any:
+        copies = draws.copies(cell.batch_size)
+        arrays = arrays | {name: arrays[name][: len(copies)] for name in self.batched}
+        tape = Tape(recording=cotangent is not None)
+        output = self.forward(cell, tape, arrays)
+        expected = {"output": Excerpt.of_batch(output, cell.batch_size)}
+        if cotangent is None:
+            return expected
+
+        def copies_along(array: Array) -> Array:
+            return copies.reshape(-1, *[1] * (array.ndim - 1))
+
+        # Each distinct example stands for all its copies, which then share its gradient equally.
+        trained = {name: array for name, array in arrays.items() if name not in self.constant}
+        gradients = tape.gradients(output, cotangent[: len(copies)] * copies_along(output), trained)
+        for name, gradient in gradients.items():
+            if name in self.batched:
+                expected[name] = Excerpt.of_batch(gradient / copies_along(gradient), cell.batch_size)
+            else:
+                expected[name] = Excerpt.of(gradient)
+        return expected
+
+    def check(self, cell: Cell, result: Any, expected: dict[str, Excerpt]) -> Verdict:
+        gradients = dict(expected)
+        output = compare_excerpts(result, {"output": gradients.pop("output")}, self.tolerance[cell.precision])
+        if not output.passed or not gradients:
+            return output
+        tolerance = (self.gradient_tolerance or self.tolerance)[cell.precision]
+        worst = compare_excerpts(result, gradients, tolerance)
+        return Verdict(True, max(output.error or 0.0, worst.error or 0.0)) if worst.passed else worst
+
+    def flops(self, cell: Cell) -> int:
+        forward = self.multiply_adds(cell)
+        backward = 2 * forward - self.constant_multiply_adds(cell) if is_training(cell) else 0
+        return 2 * cell.batch_size * (forward + backward)
+
+    def problem(self, name: str, *, params: Mapping[str, Any], **fields: Any) -> Problem:
+        """`fields` are those of a `Problem`. Every parameter without `choices` is a size."""
+        choices = fields.pop("choices", {}) | ({"mode": MODES} if "mode" in params else {})
+
+        def validate(cell: Cell) -> None:
+            for key, size in cell.params.items():
+                if key not in choices and (type(size) is not int or size < 1):
+                    raise ValueError(f"{key} must be a whole number above 0, not {size!r}")
+            self.constraints(cell)
+
+        problem = Problem(
+            name,
+            params=params,
+            choices=choices,
+            validate=validate,
+            inputs=self.inputs,
+            reference=self.reference,
+            tolerance=self.tolerance,
+            check=self.check,
+            flops=self.flops,
+            **fields,
+        )
+
+        @problem.on("torch", "torch:compile", precisions=PRECISIONS)
+        def build_torch(cell: Cell) -> Any:
+            from sweepstone.harness.problems.dense.in_torch.steps import build
+
+            return build(cell, name, self.constant)
+
+        @problem.on("jax", precisions=PRECISIONS)
+        def build_jax(cell: Cell) -> Any:
+            from sweepstone.harness.problems.dense.in_jax.steps import build
+
+            return build(cell, name, self.constant)
+
+        return problem

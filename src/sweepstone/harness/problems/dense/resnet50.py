@@ -1,0 +1,134 @@
+"""ResNet-50 v1.5, whose 3×3 convolutions carry the stride."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from sweepstone.harness.cell import Cell
+from sweepstone.harness.problems.dense import draws, operations
+from sweepstone.harness.problems.dense.model import Model, is_training, tolerances
+from sweepstone.harness.problems.dense.tape import Array, Tape
+
+CLASSES, FEATURES = 1000, 2048
+# Batch statistics of fewer values than this amplify rounding until no tolerance tells right from wrong.
+MIN_NORMALISED_VALUES = 4
+# Branches start small, as in training from scratch. At full scale rounding errors grow with every block.
+BRANCH_SCALE = 0.2
+
+
+@dataclass(frozen=True)
+class Conv:
+    """A convolution and the batch normalisation after it."""
+
+    name: str
+    channels: int
+    filters: int
+    kernel: int = 1
+    stride: int = 1
+
+    def multiply_adds(self, output_size: int) -> int:
+        return (output_size * self.kernel) ** 2 * self.channels * self.filters
+
+
+@dataclass(frozen=True)
+class Block:
+    reduce: Conv
+    spatial: Conv
+    expand: Conv
+    shortcut: Conv | None
+
+
+def _blocks() -> Iterator[Block]:
+    channels = 64
+    for stage, depth in enumerate((3, 4, 6, 3)):
+        width = 64 * 2**stage
+        for index in range(depth):
+            name, stride = f"stage{stage + 1}.{index}", 2 if stage and not index else 1
+            yield Block(
+                Conv(f"{name}.reduce", channels, width),
+                Conv(f"{name}.spatial", width, width, 3, stride),
+                Conv(f"{name}.expand", width, 4 * width),
+                None if index else Conv(f"{name}.shortcut", channels, 4 * width, 1, stride),
+            )
+            channels = 4 * width
+
+
+STEM = Conv("stem", 3, 64, 7, 2)
+BLOCKS = tuple(_blocks())
+
+
+def _arrays(cell: Cell, rng: np.random.Generator) -> dict[str, Array]:
+    size = cell.params["size"]
+    arrays = {"x": draws.examples(rng, cell.batch_size, size, size, 3)}
+    for conv in (STEM, *(conv for block in BLOCKS for conv in vars(block).values() if conv)):
+        name, shape = conv.name, (conv.kernel, conv.kernel, conv.channels, conv.filters)
+        arrays[f"{name}.weight"] = draws.uniform(rng, *shape, std=(2 / math.prod(shape[:3])) ** 0.5)
+        arrays |= draws.norm(rng, name, conv.filters, BRANCH_SCALE if name.endswith("expand") else 1.0)
+        if not is_training(cell):
+            arrays[f"{name}.mean"] = draws.uniform(rng, conv.filters, std=0.1)
+            arrays[f"{name}.variance"] = draws.uniform(rng, conv.filters, mean=1.2, std=0.1)
+    return arrays | draws.linear(rng, "head", CLASSES, FEATURES)
+
+
+def _forward(cell: Cell, tape: Tape, a: dict[str, Array]) -> Array:
+    def unit(x: Array, conv: Conv) -> Array:
+        x = tape.run(operations.conv, x, a[f"{conv.name}.weight"], stride=conv.stride)
+        scale, shift = a[f"{conv.name}.scale"], a[f"{conv.name}.shift"]
+        if is_training(cell):
+            return tape.run(operations.batch_norm, x, scale, shift, copies=draws.copies(cell.batch_size))
+        deviation = np.sqrt(a[f"{conv.name}.variance"] + operations.EPSILON)
+        return np.asarray((x - a[f"{conv.name}.mean"]) / deviation * scale + shift)
+
+    def relu(x: Array) -> Array:
+        return tape.run(operations.relu, x)
+
+    x = tape.run(operations.max_pool, relu(unit(a["x"], STEM)), kernel=3, stride=2)
+    for block in BLOCKS:
+        branch = unit(relu(unit(relu(unit(x, block.reduce)), block.spatial)), block.expand)
+        x = relu(tape.run(operations.add, branch, unit(x, block.shortcut) if block.shortcut else x))
+    return tape.run(operations.linear, tape.run(operations.mean_pool, x), a["head.weight"], a["head.bias"])
+
+
+def _stem_multiply_adds(cell: Cell) -> int:
+    return STEM.multiply_adds(math.ceil(cell.params["size"] / 2))
+
+
+def _multiply_adds(cell: Cell) -> int:
+    total, size = _stem_multiply_adds(cell) + CLASSES * FEATURES, math.ceil(cell.params["size"] / 4)
+    for block in BLOCKS:
+        total += block.reduce.multiply_adds(size)
+        size = math.ceil(size / block.spatial.stride)
+        total += sum(
+            conv.multiply_adds(size) for conv in (block.spatial, block.expand, block.shortcut) if conv
+        )
+    return total
+
+
+def _constraints(cell: Cell) -> None:
+    values = len(draws.copies(cell.batch_size)) * math.ceil(cell.params["size"] / 32) ** 2
+    if is_training(cell) and values < MIN_NORMALISED_VALUES:
+        raise ValueError("training needs a size above 32")
+
+
+MODEL = Model(
+    arrays=_arrays,
+    batched=("x",),
+    constant=("x",),
+    output_shape=lambda cell: (CLASSES,),
+    forward=_forward,
+    multiply_adds=_multiply_adds,
+    constant_multiply_adds=_stem_multiply_adds,
+    constraints=_constraints,
+    tolerance=tolerances(fp32=5e-5, fp16=1e-2, bf16=8e-2),
+    gradient_tolerance=tolerances(fp32=5e-2, fp16=0.4, bf16=0.9),
+)
+
+RESNET50 = MODEL.problem(
+    "resnet50",
+    description="ResNet-50 v1.5",
+    params={"size": 224, "mode": "inference"},
+    items=lambda cell: cell.batch_size,
+    item_unit="images",
+)
