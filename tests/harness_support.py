@@ -51,7 +51,7 @@ def measure(framework, problem, measure=QUICK, **fields):
 
 
 def measure_many(requests):
-    """The outcomes of repeats that share a framework, device and thread count. The framework is imported once."""
+    """The outcomes of repeats that share a framework, device and threads. It is imported only once."""
     requests = [{"measure": QUICK, **request} for request in requests]
     python = python_for(requests[0]["framework"].partition(":")[0], requests[0].get("device", "cpu"))
     command = [

@@ -30,7 +30,7 @@ def name_of(requirement: str) -> str:
 
 
 def resolve(arguments: argparse.Namespace, scratch: Path) -> Path:
-    """Pin the lock's top-level packages and the further requirements, keeping the lock's pins where they fit."""
+    """Pin the lock's top-level packages and the further requirements, keeping pins where they fit."""
     lock: Path = arguments.lock
     flavours = {lock.with_suffix(".in"), lock.with_name("requirements.in")}
     sources = "\n".join(path.read_text() for path in flavours)
@@ -62,7 +62,7 @@ def fetch_settings(address: str, scratch: Path) -> None:
 
 
 def link_bytecode(venvs: Path) -> None:
-    """Share the bytecode of files that uv linked into other environments too. torch's takes a minute to make."""
+    """Share the bytecode of packages that uv linked into other environments too. torch's is slow to make."""
     others = [marker.parent / SITE.relative_to(sys.prefix) for marker in venvs.glob("*/sweepstone-ready")]
     for package in (entry for entry in SITE.iterdir() if (entry / "__init__.py").exists()):
         for other in others:

@@ -83,7 +83,9 @@ def _own_check(problem: Problem, cell: Cell, result: Any, expected: Any, toleran
         return outcome
     if outcome is None:  # A check made of assertions.
         return Verdict(True)
-    if isinstance(outcome, bool | np.bool_):
+    if (kind := np.asarray(outcome).dtype.kind) in "iu":  # 0 could mean "false" or "no error".
+        raise TypeError("check must return a bool, a float error or a Verdict, not an integer")
+    if kind == "b":
         return Verdict(True) if outcome else Verdict(False, reason="the problem's check returned False")
     return _against(abs(float(outcome)), tolerance, "result")
 

@@ -53,6 +53,12 @@ def phase(name: str, items: float | None = None) -> AbstractContextManager[None]
     return _NOT_RECORDING if _recorder is None else _RecordedPhase(_recorder, name, items)
 
 
+def record(call: PhaseCall) -> None:
+    """Note a phase that was timed some other way, such as one summed from many parts."""
+    if _recorder is not None:
+        _recorder.calls.append(call)
+
+
 @contextmanager
 def recording(wait: Callable[[], None]) -> Iterator[list[PhaseCall]]:
     """Record the phases entered inside the block, calling `wait` at each boundary."""

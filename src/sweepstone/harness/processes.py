@@ -1,11 +1,12 @@
 """Making sure that nothing a cell starts outlives it."""
 
+import ctypes
 import os
 import signal
 import sys
 from contextlib import suppress
 
-from sweepstone.harness.usage import LIBC
+LIBC = ctypes.CDLL(None)
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36

@@ -1,11 +1,14 @@
 """One repeat of one cell, in this process: build the step, check it, time it, check it again."""
 
 import dataclasses
+import inspect
+import math
 import os
 import statistics
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -23,7 +26,7 @@ from sweepstone.harness.reference import References, fingerprint, make_inputs
 from sweepstone.harness.step import Step
 from sweepstone.harness.support import devices_for, why_not_on, why_unsupported
 from sweepstone.harness.timing import Readings, Stopwatch, sample, warm_up
-from sweepstone.harness.trees import map_leaves
+from sweepstone.harness.trees import leaves, map_leaves
 
 _OUT_OF_MEMORY = (
     "out of memory",
@@ -72,6 +75,8 @@ def _is_out_of_memory(error: BaseException) -> bool:
 
 def _amount(value: Callable[[Any], float | None] | float | None, cell: Any) -> float | None:
     amount = value(cell) if callable(value) else value
+    if amount is not None and not 0 <= amount < math.inf:
+        raise ValueError(f"flops and items must be finite and not negative, not {amount!r}")
     return float(amount) if amount else None
 
 
@@ -93,9 +98,10 @@ class _Repeat:
         facts["device_name"] = self.adapter.verify_device(job.gpu_uuid)
         self.problem = job.load_problem()
         self.phases = PhaseLog()
+        self.wrapped = False
 
     def _compute_reference_apart(self) -> None:
-        """In another process, so that it leaves this one's heap and thread pools like every other repeat's."""
+        """In another process, to leave this one's heap and thread pools like every other repeat's."""
         sys.stdout.flush()
         if (pid := os.fork()) == 0:
             try:
@@ -130,10 +136,13 @@ class _Repeat:
                 f"build must return the step, a function, but returned {type(step.call).__name__}"
             )
         if self.variant.wrap and not implementation.for_variant:
+            self.wrapped = True
             return Step(self.variant.wrap(step.call), countable=step.countable or step.call)
         return step
 
     def _check(self, watch: Stopwatch, when: str = "") -> Verdict:
+        if any(isinstance(leaf, Iterator) or inspect.isawaitable(leaf) for leaf in leaves(watch.result)):
+            raise TypeError("the step returned a generator or a coroutine, so its work was never done")
         self.adapter.verify_result(watch.result)
         result = map_leaves(self.adapter.to_numpy, watch.result)
         expected = self.references.get(self.problem, self.drawn) if self.problem.reference else None
@@ -148,17 +157,18 @@ class _Repeat:
         job, adapter = self.job, self.adapter
         step = self._build()
         watch = Stopwatch(step.call, self.inputs, adapter)
-        with recording(lambda: None) as entered:
+        # A wrapped step is compiled or captured as a whole, so it must not see phases being recorded.
+        with nullcontext([]) if self.wrapped else recording(lambda: None) as entered:
             first_call_s = watch.first_call()
         first = self._check(watch)
 
-        usage.reset_peak_memory()
+        peak_is_fresh = usage.reset_peak_memory()
         adapter.reset_peak_device_memory()
         warmup = warm_up(watch, job.measure)
         before = usage.CpuTimes.now()
         readings = sample(watch, job.measure, warmup, job.min_window_s)
         end_s, after = monotonic(), usage.CpuTimes.now()
-        memory = self._peak_memory(step, watch)
+        memory = self._peak_memory(step, watch, peak_is_fresh)
         windows = [[readings.start_s[0], end_s, sum(readings.calls)]]
         last = self._check(watch, "right on the first call, but not on the last: ")
         adapter.verify_arithmetic()
@@ -186,14 +196,14 @@ class _Repeat:
             "phases": vars(self.phases),
         }
 
-    def _peak_memory(self, step: Step, watch: Stopwatch) -> dict[str, int | None]:
+    def _peak_memory(self, step: Step, watch: Stopwatch, fresh: bool) -> dict[str, int | None]:
         if watch.self_timed:
             return {
                 name: max((getattr(report, name) or 0 for report in watch.reports), default=0) or None
                 for name in ("peak_host_bytes", "peak_device_bytes")
             }
         return {
-            "peak_host_bytes": (step.peak_host_bytes or usage.peak_memory_bytes)(),
+            "peak_host_bytes": (step.peak_host_bytes or usage.peak_memory_bytes)() if fresh else None,
             "peak_device_bytes": self.adapter.peak_device_bytes(),
         }
 

@@ -15,7 +15,7 @@ import numpy as np
 from sweepstone.harness import usage
 from sweepstone.harness.command import signal_name
 from sweepstone.harness.job import Job
-from sweepstone.harness.processes import descendants, die_with_parent, kill_descendants
+from sweepstone.harness.processes import LIBC, descendants, die_with_parent, kill_descendants
 from sweepstone.harness.repeat import run_repeat
 
 LOG_END_BYTES = 32 * 1024
@@ -136,7 +136,7 @@ def _child(job: Job, parent: int, log_fd: int, result_fd: int, close: tuple[int,
         for stream in (sys.stdout, sys.stderr):
             with suppress(Exception):
                 stream.flush()
-        usage.LIBC.fflush(None)
+        LIBC.fflush(None)
         if os.getpid() == me:  # A step that forks may come back twice.
             with open(result_fd, "w") as file:
                 file.write(json.dumps(outcome, default=_plain) + "\n")

@@ -24,7 +24,8 @@ def devices_for(problem: Problem, framework: str, base: str, variant: str, preci
     implementation = problem.implementation(framework, base, variant)
     assert implementation is not None
     devices = framework_named(base).variants[variant].devices
-    return tuple(d for d in devices if d in implementation.devices and (precision != "tf32" or d == "cuda"))
+    gpu_only = precision == "tf32" and base != "command"  # A command is only told the precision.
+    return tuple(d for d in devices if d in implementation.devices and (d == "cuda" or not gpu_only))
 
 
 def why_not_on(device: str, devices: tuple[str, ...], target: str, precision: str) -> str | None:

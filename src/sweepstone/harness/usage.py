@@ -1,15 +1,14 @@
 """What the kernel says about memory and processor use. Where it does not say, the answer is None."""
 
-import ctypes
 import os
 from contextlib import suppress
 from dataclasses import dataclass
 from time import monotonic
 
+from sweepstone.harness.processes import LIBC, descendants
+
 # /proc/stat counts in ticks of 10 ms, so a shorter window would be mostly rounding.
 MIN_LOAD_WINDOW_S = 0.2
-
-LIBC = ctypes.CDLL(None)
 
 
 def _counter(path: str, name: str) -> int | None:
@@ -20,12 +19,15 @@ def _counter(path: str, name: str) -> int | None:
     return None
 
 
-def reset_peak_memory() -> None:
-    """Forget the memory that making inputs and checking took."""
+def reset_peak_memory() -> bool:
+    """Forget the memory that making inputs and checking took. False if the kernel will not."""
     with suppress(AttributeError):
         LIBC.malloc_trim(0)
     with suppress(OSError), open("/proc/self/clear_refs", "w") as file:
         file.write("5")
+        file.flush()
+        return True
+    return False
 
 
 def peak_memory_bytes() -> int | None:
@@ -42,6 +44,13 @@ def kernel_oom_kills() -> int:
     return _counter("/proc/vmstat", "oom_kill ") or 0
 
 
+def _cpu_s(pid: int) -> float:
+    """The processor time of a live process and of the children that it has waited for."""
+    with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as file:
+        return sum(map(int, file.read().rpartition(b")")[2].split()[11:15])) / os.sysconf("SC_CLK_TCK")
+    return 0.0
+
+
 @dataclass(frozen=True)
 class CpuTimes:
     at_s: float
@@ -55,7 +64,7 @@ class CpuTimes:
             # Niced work, which includes the temporary Prefect server, gives way to the cell.
             user, _nice, system, _idle, _iowait, irq, softirq, steal = map(int, file.readline().split()[1:9])
             host_s = (user + system + irq + softirq + steal) / os.sysconf("SC_CLK_TCK")
-        return cls(monotonic(), sum(os.times()[:4]), host_s)
+        return cls(monotonic(), sum(os.times()[:4]) + sum(map(_cpu_s, descendants())), host_s)
 
     def other_cores_since(self, start: "CpuTimes") -> float | None:
         """How many cores other processes kept busy."""

@@ -43,6 +43,7 @@ def require_python() -> str:
     if python := find_python():
         return python
     raise SweepstoneError(
-        f"environments need Python {VERSION}. None is installed, and uv could not download one. Install it with "
-        f"your package manager or `pyenv install {VERSION}`, or use `--runner docker` or `--runner local`."
+        f"environments need Python {VERSION}. None is installed, and uv could not download one. "
+        f"Install it with your package manager or `pyenv install {VERSION}`, "
+        "or use `--runner docker` or `--runner local`."
     )

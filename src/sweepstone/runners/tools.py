@@ -5,13 +5,18 @@ import signal
 import subprocess
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future, wait
 from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+from typing import TypeVar
 
 from filelock import BaseFileLock, Timeout
 
 from sweepstone.errors import SweepstoneError
 from sweepstone.runners import janitor
 from sweepstone.runners.variables import redact
+
+T = TypeVar("T")
 
 #: Tells the user what is going on.
 Notify = Callable[[str], None]
@@ -35,10 +40,13 @@ def run_tool(
     command: Sequence[str | os.PathLike[str]],
     variables: Mapping[str, str] | None = None,
     stop: threading.Event | None = None,
+    folder: Path | None = None,
+    check: bool = True,
 ) -> str:
     """Run a program to its end and return its output. Neither it nor its children outlive us."""
     process = subprocess.Popen(
         command,
+        cwd=folder,
         env={**os.environ, **(variables or {})},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
@@ -58,7 +66,7 @@ def run_tool(
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGTERM)
             raise
-    if process.returncode:
+    if check and process.returncode:
         raise BuildError(f"{what} failed", output)
     return output
 
@@ -77,3 +85,20 @@ def acquired(
             if not told:
                 notify(f"Waiting for {awaited}")
                 told = True
+
+
+def until_stopped(work: Callable[[], T], stop: threading.Event | None) -> T:
+    """Wait for a call that cannot be interrupted, but leave it behind if the run is stopped."""
+    future: Future[T] = Future()
+
+    def call() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=call, daemon=True).start()
+    while not wait([future], timeout=0.2).done:
+        if stop and stop.is_set():
+            raise Stopped
+    return future.result()

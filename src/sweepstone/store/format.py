@@ -32,7 +32,7 @@ def stored_version(root: Path, known: int = FORMAT_VERSION) -> int | None:
         raise StoreError(f"cannot read the store's format version from {root / MARKER}: {error}") from error
     if version > known:
         raise InputError(
-            f"the store {root} has format version {version}, which is newer than this Sweepstone's ({known}). "
+            f"the store {root} has format version {version}, newer than this Sweepstone's ({known}). "
             "Upgrade Sweepstone. The store was not changed."
         )
     return version

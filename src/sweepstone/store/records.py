@@ -29,6 +29,8 @@ class Run:
     only: list[str] | None = None
     #: The work pool that it was launched on.
     pool: str | None = None
+    #: The sweep's `file`, if it had one, and the `options` that it was launched with.
+    source: dict[str, Any] | None = None
 
 
 def new_run_id(started_at: datetime) -> str:

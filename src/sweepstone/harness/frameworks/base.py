@@ -30,6 +30,9 @@ class ArrayInfo:
 class Adapter:
     """A framework's arrays, device and precision, inside one repeat. This one serves NumPy."""
 
+    #: The framework whose matrix product shows what the device can do.
+    library = "numpy"
+
     def __init__(self, cell: Cell) -> None:
         """Set the precision, the threads and the seed."""
         self.cell = cell

@@ -20,6 +20,8 @@ _MATMUL_PRECISION = {"fp64": "highest", "fp32": "highest", "tf32": "tensorfloat3
 
 
 class JaxAdapter(Adapter):
+    library = "jax"
+
     def __init__(self, cell: Cell) -> None:
         import jax
 

@@ -16,6 +16,8 @@ PRELOAD = ("torch", "torch.utils.flop_counter", "torch._dynamo")
 
 
 class TorchAdapter(Adapter):
+    library = "torch"
+
     def __init__(self, cell: Cell) -> None:
         import torch
 

@@ -1,0 +1,105 @@
+"""This process as a client of one Prefect server."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+from uuid import UUID
+
+import httpx
+from prefect.client.orchestration import get_client
+from prefect.events.worker import EventsWorker
+from prefect.logging.configuration import ensure_logging_setup
+from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
+from prefect.settings import (
+    PREFECT_API_AUTH_STRING,
+    PREFECT_API_URL,
+    PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY,
+    get_current_settings,
+    temporary_settings,
+)
+
+from sweepstone.errors import SweepstoneError
+from sweepstone.runners.server_address import Server
+from sweepstone.runners.variables import redact
+
+# The wait for task runs to be recorded ends when their count has stood still for this long.
+_STALLED_S = 60.0
+_STALLED_AFTER_INTERRUPT_S = 3.0
+
+
+@contextmanager
+def connected(server: Server) -> Iterator[None]:
+    """Point Prefect at a server and keep its logs out of the terminal. The user's profile is not touched."""
+    updates: dict[Any, Any] = {
+        PREFECT_API_URL: server.api_url,
+        PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY: False,
+    }
+    if server.auth_string:
+        updates[PREFECT_API_AUTH_STRING] = server.auth_string
+    with temporary_settings(updates), _quiet():
+        if problem := server_problem():
+            raise SweepstoneError(problem)
+        yield
+
+
+def server_problem() -> str | None:
+    """Why the current server cannot be used. It asks once: Prefect's client would try for a minute."""
+    api = get_current_settings().api
+    where = f"the Prefect server at {redact(str(api.url))}"
+    with get_client(sync_client=True) as client:
+        request = client._client.build_request("POST", "/flows/count", json={}, timeout=30)
+        try:
+            status = httpx.Client.send(client._client, request).status_code
+        except httpx.HTTPError as error:
+            return f"{where} does not answer ({error}). Start it, or unset PREFECT_API_URL."
+    if status == httpx.codes.UNAUTHORIZED:
+        return f"{where} refuses us. Set PREFECT_API_AUTH_STRING to its auth string."
+    if status == httpx.codes.NOT_FOUND:
+        return f"{where} has no API there. The address usually ends in /api."
+    return None
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    ensure_logging_setup()
+
+    def nothing(record: logging.LogRecord) -> bool:
+        return False
+
+    def not_routine(record: logging.LogRecord) -> bool:
+        """A task's state says that it finished. Sending a log line too costs the server as much again."""
+        return not str(record.msg).startswith("Finished in state")
+
+    loggers = [logging.getLogger(name) for name in (None, "prefect", "uvicorn", "fastapi")]
+    consoles = {h for logger in loggers for h in logger.handlers if isinstance(h, PrefectConsoleHandler)}
+    filtered: list[tuple[logging.Filterer, Any]] = [(handler, nothing) for handler in consoles]
+    filtered.append((logging.getLogger("prefect.task_runs"), not_routine))
+    for target, condition in filtered:
+        target.addFilter(condition)
+    try:
+        yield
+    finally:
+        for target, condition in filtered:
+            target.removeFilter(condition)
+
+
+def wait_until_recorded(flow_run_id: UUID | None, task_runs: int, patient: bool) -> bool:
+    """Task runs reach the server as events, which it records later. One that exits first loses them."""
+    APILogWorker.drain_all(timeout=_STALLED_S)
+    EventsWorker.drain_all(timeout=_STALLED_S)
+    finished = {
+        "flow_runs": {"id": {"any_": [str(flow_run_id)]}},
+        "task_runs": {"state": {"type": {"any_": ["COMPLETED", "FAILED", "CANCELLED", "CRASHED"]}}},
+    }
+    patience_s = _STALLED_S if patient else _STALLED_AFTER_INTERRUPT_S
+    count, deadline = 0, time.monotonic() + patience_s
+    with suppress(httpx.HTTPError), get_client(sync_client=True) as client:
+        while count < task_runs and time.monotonic() < deadline:
+            now = client.request("POST", "/task_runs/count", json=finished).json()
+            if now > count and patient:
+                deadline = time.monotonic() + patience_s
+            if (count := now) < task_runs:
+                time.sleep(0.25)
+    return count >= task_runs

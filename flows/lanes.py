@@ -1,0 +1,50 @@
+"""Running cells as tasks: one lane for the CPU, or one for each GPU."""
+
+import contextvars
+from collections import deque
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from prefect import allow_failure
+
+from sweepstone.sweep.model import PlannedCell
+from sweepstone.tasks import prepare_environment, run_cell
+from sweepstone.tasks.session import Session
+
+# The UI draws an edge from this many of the last cells to the aggregation. Thousands would not be readable.
+MAX_EDGES = 100
+
+
+def run_cells(session: Session, cells: Sequence[PlannedCell]) -> list[Any]:
+    """Prepare environments, then run the cells. Returns what the next task should wait for."""
+    bench = session.bench
+    environments = {}
+    for key in bench.environments_for(cells):  # All of them first: a build would disturb a cell's timing.
+        if not bench.stop.is_set():
+            environments[key] = allow_failure(prepare_environment(*key, session, return_state=True))
+            session.raise_fault()
+    last: deque[Any] = deque(maxlen=MAX_EDGES)
+
+    def lane(queue: deque[PlannedCell]) -> None:
+        while not bench.stop.is_set():
+            try:
+                cell = queue.popleft()
+            except IndexError:
+                return
+            environment = environments.get((cell.framework, bench.device_kind(cell)))
+            state = run_cell(
+                cell, session, wait_for=[environment] if environment else None, return_state=True
+            )
+            last.append(allow_failure(state))
+            session.raise_fault()
+
+    on_gpus = deque(cell for cell in cells if bench.device_kind(cell) == "cuda")
+    if len(bench.gpus) > 1:
+        with ThreadPoolExecutor(len(bench.gpus)) as pool:
+            for future in [pool.submit(contextvars.copy_context().run, lane, on_gpus) for _ in bench.gpus]:
+                future.result()
+        bench.rest()
+    lane(on_gpus)
+    lane(deque(cell for cell in cells if bench.device_kind(cell) != "cuda"))
+    return list(last)

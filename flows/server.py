@@ -1,0 +1,60 @@
+"""Prefect's server, on a socket that the parent process has opened: python -m sweepstone.flows.server FD"""
+
+import asyncio
+import gc
+import os
+import socket
+import sys
+from importlib import metadata
+from pathlib import Path
+
+from filelock import FileLock
+
+from sweepstone.flows.same_origin import SameOriginOnly
+
+
+def _migrate_sqlite(home: Path) -> None:
+    """Once per Prefect version, and one process at a time: two first runs may start together."""
+    from prefect.server.database import provide_database_interface
+
+    async def migrate() -> None:
+        database = provide_database_interface()
+        await database.create_db()
+        await (await database.engine()).dispose()
+
+    done, creating = home / f"migrated-{metadata.version('prefect')}", home / "creating"
+    with FileLock(home / "migrate.lock"):
+        if creating.exists() or not (home / "prefect.db").exists():
+            creating.touch()
+            for leftover in (*home.glob("prefect.db*"), *home.glob("migrated-*"), home / "memo_store.toml"):
+                leftover.unlink(missing_ok=True)
+        if not done.exists():
+            asyncio.run(migrate())
+            done.touch()
+            creating.unlink(missing_ok=True)
+
+
+def main() -> None:
+    listener = socket.socket(fileno=int(sys.argv[1]))
+    own_database = "PREFECT_SERVER_DATABASE_CONNECTION_URL" not in os.environ
+    if own_database:
+        os.environ["PREFECT_SERVER_DATABASE_MIGRATE_ON_START"] = "false"
+    gc.disable()  # Starting makes millions of objects and frees few.
+    import uvicorn
+    from prefect.server.api.server import create_app
+
+    if own_database:
+        _migrate_sqlite(Path(os.environ["PREFECT_HOME"]))
+    loopback_only = not os.environ.get("PREFECT_SERVER_API_AUTH_STRING")
+    app = SameOriginOnly(create_app(), loopback_only)
+    gc.freeze()
+    gc.enable()
+    config = uvicorn.Config(
+        app, log_level="warning", lifespan="on", timeout_graceful_shutdown=2, timeout_keep_alive=30
+    )
+    uvicorn.Server(config).run([listener])
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

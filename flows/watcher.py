@@ -1,0 +1,74 @@
+"""Keeping a flow run's progress up to date in the UI, and noticing when it is cancelled there."""
+
+import contextvars
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from time import monotonic
+from uuid import UUID
+
+import httpx
+from prefect.artifacts import create_progress_artifact, update_progress_artifact
+from prefect.client.orchestration import get_client
+from prefect.exceptions import PrefectException
+from prefect.runtime import flow_run
+
+from sweepstone.flows.connection import server_problem
+from sweepstone.report.markdown import tally
+from sweepstone.runners.launch import Launch
+
+POLL_S = 5.0
+# How long a finished run waits for a server that is away, so that its final state is recorded.
+OUTAGE_PATIENCE_S = 600.0
+
+
+class _Watcher:
+    def __init__(self, launch: Launch) -> None:
+        self.launch, self.flow_run_id = launch, UUID(flow_run.id)
+        self.ended = threading.Event()
+        self.artifact: UUID | None = None
+        self.published = -1
+
+    def watch(self) -> None:
+        while not self.ended.wait(POLL_S):
+            with suppress(httpx.HTTPError, PrefectException), get_client(sync_client=True) as client:
+                state = client.read_flow_run(self.flow_run_id).state
+                if state and (state.is_cancelling() or state.is_cancelled()):
+                    self.launch.listener.notice("Cancelled in Prefect")
+                    self.launch.stop.set()
+                    return
+                self.publish()
+
+    def publish(self) -> None:
+        launch = self.launch
+        if (done := len(launch.writer.done)) != self.published:
+            percent, text = 100 * done / max(1, len(launch.cells)), tally(launch.statuses.copy())
+            if self.artifact:
+                update_progress_artifact(self.artifact, percent, text)
+            else:
+                self.artifact = create_progress_artifact(percent, description=text)  # type: ignore[assignment]
+            self.published = done
+
+
+def wait_for_server(launch: Launch) -> bool:
+    deadline, told = monotonic() + OUTAGE_PATIENCE_S, False
+    while server_problem():
+        if not told:
+            launch.listener.notice("Waiting for the Prefect server. Every finished cell is in the store.")
+            told = True
+        if launch.stop.wait(2) or monotonic() > deadline:
+            return False
+    return True
+
+
+@contextmanager
+def watched(launch: Launch) -> Iterator[None]:
+    watcher = _Watcher(launch)
+    threading.Thread(target=contextvars.copy_context().run, args=[watcher.watch], daemon=True).start()
+    try:
+        yield
+    finally:
+        watcher.ended.set()
+    if not launch.stop.is_set():
+        with suppress(httpx.HTTPError, PrefectException):
+            watcher.publish()

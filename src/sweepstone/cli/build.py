@@ -1,0 +1,71 @@
+"""`sweepstone build`."""
+
+import signal
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from sweepstone.cli.console import note
+from sweepstone.errors import InputError, SweepstoneError, unknown_name
+from sweepstone.harness.frameworks import builtin_frameworks
+
+
+class BuiltRunner(StrEnum):
+    venv = "venv"
+    docker = "docker"
+
+
+class Flavour(StrEnum):
+    auto = "auto"
+    cpu = "cpu"
+    cuda = "cuda"
+
+
+def _framework(name: str) -> str:
+    spelling = name.strip().lower().partition(":")[0]
+    for framework in builtin_frameworks().values():
+        if spelling in (framework.name, *framework.aliases):
+            return framework.name
+    raise InputError(unknown_name("framework", name, builtin_frameworks()))
+
+
+def build(
+    frameworks: Annotated[list[str] | None, typer.Argument(help="Default: every built-in framework.")] = None,
+    sweep: Annotated[
+        str | None, typer.Option(help="Build what this sweep needs, its own environments too.")
+    ] = None,
+    runner: Annotated[
+        BuiltRunner | None, typer.Option(case_sensitive=False, show_default="the sweep's, or venv")
+    ] = None,
+    device: Annotated[
+        Flavour, typer.Option(case_sensitive=False, help="The flavour to build.")
+    ] = Flavour.auto,
+) -> None:
+    """Prepare environments or images ahead of time."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    from sweepstone.monitor.devices import visible_gpus
+    from sweepstone.runners.environments import prepare
+    from sweepstone.sweep import plan_sweep
+    from sweepstone.sweep.model import Environment, Runner
+
+    plan = plan_sweep(sweep) if sweep else None
+    names = [_framework(part) for name in frameworks or () for part in name.split(",") if part.strip()]
+    wanted = {name: Environment(name, name) for name in names or ([] if plan else builtin_frameworks())}
+    wanted |= plan.environments if plan else {}
+    chosen: Runner = "docker" if runner is BuiltRunner.docker else "venv"
+    if plan and plan.runner and not runner:
+        chosen = plan.runner
+    kind = plan.device if plan and device is Flavour.auto else device.value
+    if kind == "auto":
+        kind = "cuda" if visible_gpus() else "cpu"
+
+    failed = False
+    for name, environment in wanted.items():
+        try:
+            prepared = prepare(environment, chosen, kind, note)
+            print(f"{name}: {prepared.image_id or prepared.python}", flush=True)
+        except SweepstoneError as error:
+            note(f"{name}: {error}", "red")
+            failed = True
+    raise typer.Exit(int(failed))

@@ -1,0 +1,85 @@
+"""A run's progress on standard error: a bar in a terminal, and a line per cell elsewhere."""
+
+from datetime import timedelta
+from time import monotonic
+from typing import Self
+
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
+
+from sweepstone.cli.console import err, note
+from sweepstone.report import units
+from sweepstone.runners.launch import Launch, Listener
+from sweepstone.store.records import FAILED_STATUSES, Row
+from sweepstone.sweep.model import PlannedCell
+
+_REDRAW_S = 0.1
+
+
+class TerminalProgress(Listener):
+    def __init__(self, launch: Launch) -> None:
+        pending = launch.pending()
+        self._total = len(launch.cells)
+        self._done = self._total - len(pending)
+        self._to_measure = sum(cell.skip_reason is None for cell in pending)
+        self._measured = 0
+        self._first_start_s: float | None = None
+        self._drawn_s = 0.0
+        # Drawn between cells only: a thread that animates it would run beside the timed step.
+        self._bar = Progress(
+            BarColumn(bar_width=24),
+            MofNCompleteColumn(),
+            TextColumn("{task.fields[left]}", markup=False),
+            TextColumn("{task.description}", markup=False),
+            console=err,
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+            disable=not err.is_terminal,
+        )
+        self._task = self._bar.add_task("starting", total=self._total, completed=self._done, left="")
+
+    def __enter__(self) -> Self:
+        self._bar.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if err.is_terminal:
+            self._bar.stop()
+
+    def notice(self, message: str) -> None:
+        note(units.printable(message))
+
+    def cell_started(self, cell: PlannedCell) -> None:
+        self._first_start_s = self._first_start_s or monotonic()
+        self._draw(description=units.printable(cell.name))
+
+    def cell_finished(self, cell: PlannedCell, row: Row) -> None:
+        self._done += 1
+        self._to_measure -= cell.skip_reason is None
+        self._measured += row["status"] != "skipped"
+        if self._first_start_s is None:  # A remote cell is heard of only when it ends.
+            self._first_start_s = monotonic() - (row.get("duration_s") or 0)
+        failed = row["status"] in FAILED_STATUSES
+        if failed or not err.is_terminal:
+            outcome = (
+                units.seconds(row["time_s"]) if row["status"] == "ok" else f"{row['status']}: {row['reason']}"
+            )
+            left = f" ({self._left()})" if self._left() and not err.is_terminal else ""
+            line = units.printable(f"[{self._done}/{self._total}] {cell.name}: {outcome}{left}")
+            if err.is_terminal:
+                note(line, "red")
+            else:
+                print(line, file=err.file, flush=True)
+        self._draw()
+
+    def _left(self) -> str:
+        if not (self._measured and self._to_measure and self._first_start_s):
+            return ""
+        left_s = (monotonic() - self._first_start_s) / self._measured * self._to_measure
+        return f"{timedelta(seconds=round(left_s))} left"
+
+    def _draw(self, description: str | None = None) -> None:
+        self._bar.update(self._task, completed=self._done, description=description, left=self._left())
+        if description and err.is_terminal and monotonic() - self._drawn_s > _REDRAW_S:
+            self._drawn_s = monotonic()
+            self._bar.refresh()

@@ -1,0 +1,76 @@
+"""`sweepstone run` and `sweepstone rerun`."""
+
+import signal
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from sweepstone.cli.console import note
+from sweepstone.cli.options import StoreOption
+from sweepstone.cli.results import Format, FormatOption, print_run
+from sweepstone.cli.sweep_options import sweep_options
+
+if TYPE_CHECKING:
+    from sweepstone.runners.launch import Launch
+
+PoolOption = Annotated[str | None, typer.Option(help="Run on the workers of this pool instead of here.")]
+
+SHOWN_CELLS = 200
+
+
+@sweep_options
+def run(
+    sweep: Annotated[str | None, typer.Argument(help="A YAML file or a bundled sweep's name.")] = None,
+    *,
+    options: dict[str, Any],
+    resume: Annotated[str | None, typer.Option(metavar="RUN", help="Finish an interrupted run.")] = None,
+    pool: PoolOption = None,
+    store: StoreOption = None,
+    format: FormatOption = Format.table,
+) -> None:
+    """Run a sweep: a YAML file, a bundled name, or options alone."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    from sweepstone.runners.launch import open_launch
+
+    _carry_out(open_launch(sweep, options, store, resume, pool), format)
+
+
+def rerun(
+    run: Annotated[str, typer.Argument(help="A run id, a unique prefix of one, `latest` or `previous`.")],
+    cell: Annotated[str, typer.Argument(help="A cell id or a unique prefix of one.")],
+    pool: PoolOption = None,
+    store: StoreOption = None,
+    format: FormatOption = Format.table,
+) -> None:
+    """Run one stored cell again, with the settings it had, as a new run."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    from sweepstone.runners.launch import Launch
+    from sweepstone.store import Store
+
+    opened = Store(store)
+    _carry_out(Launch.rerun(opened, opened.resolve(run), cell, pool), format)
+
+
+def _carry_out(launch: "Launch", format: Format) -> None:
+    from sweepstone.cli.progress import TerminalProgress
+    from sweepstone.flows.driver import drive
+    from sweepstone.report.terminal import store_option
+    from sweepstone.store import Store
+
+    interrupted = False
+    try:
+        with launch, TerminalProgress(launch) as launch.listener:
+            count = len(launch.pending())
+            note(f"Run {launch.run.run_id}: {count:,} cell{'s' * (count != 1)} to go")
+            drive(launch)
+    except KeyboardInterrupt:
+        interrupted = True
+    print_run(Store(launch.store), launch.run, format, SHOWN_CELLS)
+    if interrupted or launch.stop.is_set():
+        if launch.statuses["cancelled"]:
+            note(f"Continue with: sweepstone run --resume {launch.run.run_id}{store_option(launch.store)}")
+        raise typer.Exit(130)
+    if not launch.succeeded:
+        if not launch.failures:
+            note("Nothing was measured.", "red")
+        raise typer.Exit(1)

@@ -1,0 +1,40 @@
+"""A run as Markdown, for `results` and for Prefect's artifacts."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+
+from sweepstone.report import ranking, units
+from sweepstone.store.records import Row
+
+
+def escape(text: str) -> str:
+    """Users' text stays text: no markup, no HTML, and no break out of a table's cell."""
+    text = units.printable(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return re.sub(r"([\\`*\[\]|#~!]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", text)
+
+
+def tally(statuses: Counter[str]) -> str:
+    return ", ".join(f"{count:,} {status}" for status, count in statuses.most_common() if count) or "no cells"
+
+
+def results_markdown(title: str, rows: Sequence[Row], limit: int | None = None) -> str:
+    """`limit` keeps the first so many cells, failures first."""
+    lines = [f"# {escape(title)}", "", tally(Counter(row["status"] for row in rows)), ""]
+    if limit is not None and len(rows) > limit:
+        lines += [f"The first {limit:,} cells are shown. `sweepstone results` has them all.", ""]
+        rows = sorted(rows, key=lambda row: (row["status"] == "skipped", row["status"] == "ok"))[:limit]
+    for section in ranking.sections(rows):
+        headings = ranking.headings(section.cells)
+        lines += [f"## {escape(section.title)}", "", "| " + " | ".join(headings) + " |"]
+        lines.append(
+            "|" + "|".join("---" if name in ranking.TEXT_COLUMNS else "--:" for name in headings) + "|"
+        )
+        lines += ["| " + " | ".join(escape(cell[name]) for name in headings) + " |" for cell in section.cells]
+        lines.append("")
+    if others := [row for row in rows if row["status"] != "ok"]:
+        lines += ["## Not measured", "", "| cell | status | reason |", "|---|---|---|"]
+        lines += [
+            f"| {escape(units.cell_label(r))} | {r['status']} | {escape(r['reason'] or '')} |" for r in others
+        ]
+    return "\n".join(lines).rstrip() + "\n"

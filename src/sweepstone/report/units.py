@@ -1,0 +1,93 @@
+"""Numbers and names as people read them."""
+
+import json
+import math
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+from sweepstone.harness.catalog import builtin_problems
+from sweepstone.harness.frameworks import builtin_frameworks
+
+_PREFIXES = {-3: "n", -2: "µ", -1: "m", 0: "", 1: "k", 2: "M", 3: "G", 4: "T", 5: "P"}
+
+
+def _missing(value: float | None) -> bool:
+    return value is None or not math.isfinite(value)
+
+
+def three_digits(value: float) -> str:
+    if abs(value) >= 99.95:
+        return f"{value:,.0f}"
+    return f"{value:#.3g}"
+
+
+def quantity(value: float | None, unit: str, smallest: int = -3, largest: int = 5) -> str:
+    """`1.25 kJ`, or nothing for a value that was not measured."""
+    if value is None or _missing(value):
+        return ""
+    power = math.floor(math.log10(abs(float(f"{value:.3g}"))) / 3) if value else 0
+    power = max(smallest, min(largest, power))
+    return f"{three_digits(value / 1000**power)} {_PREFIXES[power]}{unit}".rstrip()
+
+
+def seconds(value: float | None) -> str:
+    return quantity(value, "s", largest=0)
+
+
+def rate(value: float | None, unit: str | None) -> str:
+    """`1.25k tokens/s`."""
+    number = quantity(value, "", smallest=0).replace(" ", "")
+    return f"{number} {unit or 'items'}/s" if number else ""
+
+
+def size(value: float | None) -> str:
+    if value is None or _missing(value):
+        return ""
+    power = min(4, int(math.log(max(value, 1), 1024)))
+    return f"{three_digits(value / 1024**power)} {('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
+
+
+def printable(text: str) -> str:
+    """Text that cannot move a terminal's cursor or break a line."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
+
+
+def framework_label(row: Mapping[str, Any]) -> str:
+    """`torch`, or `torch:compile` for a variant that is not the default."""
+    framework, variant = row["framework"], row.get("variant")
+    builtin = builtin_frameworks().get(framework)
+    defaults = [builtin] if builtin else builtin_frameworks().values()
+    is_default = not isinstance(variant, str) or any(variant == known.default_variant for known in defaults)
+    return str(framework) if is_default else f"{framework}:{variant}"
+
+
+@lru_cache(maxsize=4096)
+def _problem_label(problem: str, params_json: str) -> str:
+    params = json.loads(params_json)
+    if builtin := builtin_problems().get(problem):
+        # A default that follows from another parameter, like gemm's m and k, adds nothing.
+        changed = builtin.changed_params({**builtin.fill_params({}), **params})
+        params = {k: v for k, v in params.items() if k in changed or not callable(builtin.params.get(k))}
+    return " ".join(
+        [problem, *(f"{k}={v if isinstance(v, str) else json.dumps(v)}" for k, v in params.items())]
+    )
+
+
+def problem_label(row: Mapping[str, Any]) -> str:
+    """`gemm n=512`."""
+    params = row.get("params")
+    text = params if isinstance(params, str) else json.dumps(params if isinstance(params, dict) else {})
+    return _problem_label(row["problem"], text)
+
+
+def workload_label(row: Mapping[str, Any]) -> str:
+    """`gemm n=512 b8 bf16`: what frameworks are ranked on."""
+    batch_size, precision = row.get("batch_size"), row.get("precision")
+    batch = "" if batch_size is None or _missing(batch_size) else f" b{int(batch_size)}"
+    return problem_label(row) + batch + (f" {precision}" if isinstance(precision, str) else "")
+
+
+def cell_label(row: Mapping[str, Any]) -> str:
+    return f"{framework_label(row)} {workload_label(row)}"

@@ -1,0 +1,120 @@
+"""Talking to a warm parent, whether it is a process or a container."""
+
+import json
+import os
+import select
+import signal
+import subprocess
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from contextlib import ExitStack, suppress
+from time import monotonic
+from typing import Any
+
+from sweepstone.errors import SweepstoneError
+from sweepstone.runners import janitor
+from sweepstone.runners.tools import Stopped
+
+# -P keeps the working folder off the module path, where a `torch.py` would hide the framework.
+ARGUMENTS = ("-s", "-P", "-m", "sweepstone.harness")
+
+_KEPT_ERROR_BYTES = 16 * 1024
+# Time for a parent to kill its cell's processes once its input is closed.
+CLOSE_GRACE_S = 3.0
+
+
+class ParentLost(SweepstoneError):
+    """The parent ended or cannot be reached. It is not the cell's answer, so another try may do better."""
+
+    def __init__(self, reason: str, output: str = "") -> None:
+        super().__init__(reason)
+        self.output = output
+
+
+class Channel(ABC):
+    #: The parent's process id on the host.
+    pid: int
+
+    def __init__(self) -> None:
+        self.answers = bytearray()
+        self.errors = b""
+        self.cleanup = ExitStack()
+
+    @abstractmethod
+    def send(self, data: bytes) -> None: ...
+
+    @abstractmethod
+    def receive(self, timeout_s: float) -> bool:
+        """Take what the parent has written. False once it has closed its output."""
+
+    def close(self) -> None:
+        """End the parent and all that it started."""
+        self.cleanup.close()
+
+    def note_error(self, data: bytes) -> None:
+        self.errors = (self.errors + data)[-_KEPT_ERROR_BYTES:]
+
+    @property
+    def output(self) -> str:
+        return self.errors.decode(errors="replace")
+
+    def ask(self, request: Mapping[str, Any], timeout_s: float, stop: threading.Event) -> dict[str, Any]:
+        deadline = monotonic() + timeout_s
+        with suppress(BrokenPipeError, ConnectionError):  # Its last words say why.
+            self.send(json.dumps(request).encode() + b"\n")
+        while not self.answers.endswith(b"\n"):
+            if stop.is_set():
+                raise Stopped
+            if monotonic() > deadline:
+                raise TimeoutError
+            if not self.receive(0.25):
+                last = self.output.strip().rpartition("\n")[2][:300]
+                raise ParentLost(f"the environment's parent process ended. {last}".strip(), self.output)
+        answer: dict[str, Any] = json.loads(self.answers)
+        self.answers.clear()
+        return answer
+
+
+class ProcessChannel(Channel):
+    def __init__(self, python: str, variables: Mapping[str, str]) -> None:
+        super().__init__()
+        pipe = subprocess.PIPE
+        try:
+            # In a group of its own, so that Ctrl-C reaches only us and we can stop it in order.
+            process = subprocess.Popen(
+                [python, *ARGUMENTS], env=variables, stdin=pipe, stdout=pipe, stderr=pipe, process_group=0
+            )
+        except OSError as error:
+            raise ParentLost(f"cannot start {python}: {error.strerror}") from error
+        assert process.stdin and process.stdout and process.stderr
+        self.pid, self._process, self._input = process.pid, process, process.stdin
+        self._sources = [process.stdout.fileno(), process.stderr.fileno()]
+        self.cleanup.enter_context(janitor.guarded("group", process.pid))
+        self.cleanup.callback(self._end)
+
+    def send(self, data: bytes) -> None:
+        self._input.write(data)
+        self._input.flush()
+
+    def receive(self, timeout_s: float) -> bool:
+        alive = True
+        for source in select.select(self._sources, [], [], timeout_s)[0]:
+            data = os.read(source, 1 << 20)
+            if source == self._sources[0]:
+                self.answers += data
+                alive = bool(data)
+            elif data:
+                self.note_error(data)
+            else:
+                self._sources.remove(source)
+        return alive
+
+    def _end(self) -> None:
+        # SIGTERM has it kill its cell's processes first, even those that left the group.
+        with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+            os.killpg(self.pid, signal.SIGTERM)
+            self._process.communicate(timeout=CLOSE_GRACE_S)
+        if self._process.returncode is None:
+            os.killpg(self.pid, signal.SIGKILL)
+            self._process.wait()

@@ -1,0 +1,51 @@
+"""Reaching the Docker engine."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+
+import docker
+from docker.errors import DockerException
+
+from sweepstone.runners.tools import BuildError
+
+LABEL = "sweepstone"
+
+# Committing torch's layer keeps the engine silent for minutes.
+_TIMEOUT_S = 1800
+
+
+def _explain(error: Exception) -> str:
+    text = str(error)
+    if isinstance(error, docker.errors.APIError):
+        return f"Docker refused: {error.explanation}"
+    if "Permission denied" in text:
+        return "the Docker engine does not let this user in. Join the `docker` group, or use `--runner venv`"
+    if any(sign in text for sign in ("No such file", "Connection refused", "Connection aborted")):
+        return "the Docker engine is not running. Start it, or use `--runner venv`"
+    return f"the Docker engine does not answer ({text[:200]})"
+
+
+@contextmanager
+def engine() -> Iterator[docker.DockerClient]:
+    """The client, inside a block where the engine's failures become a message that names the cause."""
+    try:
+        yield _client()
+    except (DockerException, OSError) as error:
+        raise BuildError(_explain(error)) from error
+
+
+@cache
+def _client() -> docker.DockerClient:
+    docker.from_env(timeout=20).close()  # It asks for the engine's version, so a hung engine shows early.
+    return docker.from_env(timeout=_TIMEOUT_S)
+
+
+def engine_problem() -> str | None:
+    """Why Docker cannot be used, or None if it can."""
+    try:
+        with engine() as client:
+            client.ping()
+    except BuildError as error:
+        return str(error)
+    return None

@@ -1,0 +1,146 @@
+"""Docker images, built from the Dockerfiles and locks in images/ and tagged by their content."""
+
+import io
+import re
+import tarfile
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from docker.errors import APIError, ImageNotFound
+from filelock import FileLock
+
+from sweepstone.paths import cache_dir
+from sweepstone.runners import bootstrap
+from sweepstone.runners.engine import LABEL, engine
+from sweepstone.runners.index import served_settings
+from sweepstone.runners.locks import Lock, short_hash
+from sweepstone.runners.scratch import writing_cache
+from sweepstone.runners.tools import BuildError, Notify, Stopped, acquired, until_stopped
+
+_OWN = "sweepstone-"
+
+_WITH_REQUIREMENTS = """\
+ARG PARENT
+FROM ${{PARENT}}
+COPY extra.txt /opt/sweepstone/extra.txt
+ARG LOCK
+ARG SETTINGS
+RUN python /opt/sweepstone/install.py --lock /opt/sweepstone/{folder}/$LOCK --settings "$SETTINGS" \
+    --requirements-file /opt/sweepstone/extra.txt
+"""
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """An image: a lock's folder, with any further requirements as one more layer."""
+
+    lock: Lock
+    device: str = "cpu"
+    requirements: Sequence[str] = ()
+
+    @cached_property
+    def context(self) -> dict[str, bytes]:
+        folder = self.lock.path.parent
+        if self.requirements:
+            dockerfile = _WITH_REQUIREMENTS.format(folder=folder.name)
+            return {"Dockerfile": dockerfile.encode(), "extra.txt": "\n".join(self.requirements).encode()}
+        return {path.name: path.read_bytes() for path in sorted(folder.iterdir()) if path.is_file()}
+
+    @cached_property
+    def parent(self) -> "Recipe | str":
+        """Another recipe, or the name of the public image that all others start from."""
+        if self.requirements:
+            return Recipe(self.lock, self.device)
+        name: str = re.findall(r"(?m)^ARG PARENT=(\S+)", self.context["Dockerfile"].decode())[0]
+        if name.startswith(_OWN):
+            return Recipe(Lock.in_folder(name.removeprefix(_OWN), self.device), self.device)
+        return name
+
+    @cached_property
+    def tag(self) -> str:
+        parent = self.parent if isinstance(self.parent, str) else self.parent.tag
+        return f"{_OWN}{self.lock.name}:{short_hash(parent, *self.context.values())}"
+
+
+def image_id(name: str) -> str | None:
+    with engine() as client:
+        try:
+            return str(client.api.inspect_image(name)["Id"])
+        except ImageNotFound:
+            return None
+
+
+def ensure_pulled(name: str, notify: Notify) -> str:
+    """The id of an image of the user's."""
+    if not image_id(name):
+        notify(f"Pulling the image {name}")
+        with engine() as client:
+            try:
+                client.images.pull(name)
+            except APIError as error:
+                what = f"the image {name} is not on this host and cannot be pulled"
+                raise BuildError(what, str(error.explanation)) from error
+    return image_id(name) or name
+
+
+def ensure_image(recipe: Recipe, notify: Notify = print, stop: threading.Event | None = None) -> str:
+    """The id of a recipe's image, built on first use."""
+    if found := image_id(recipe.tag):
+        return found
+    with writing_cache():
+        (cache_dir() / "images").mkdir(parents=True, exist_ok=True)
+    lock = FileLock(cache_dir() / "images" / f"{recipe.tag.replace(':', '-')}.lock")
+    with acquired(lock, f"another run to build {recipe.tag}", notify, stop):
+        if not image_id(recipe.tag):
+            if isinstance(recipe.parent, Recipe):
+                parent = ensure_image(recipe.parent, notify, stop)
+            else:
+                parent = _first_image(recipe.parent, notify, stop)
+            what = " ".join(recipe.requirements) or f"up to {recipe.lock.download_size}"
+            notify(f"Building the image {recipe.tag}, once. It downloads {what}.")
+            until_stopped(lambda: _build(recipe, parent, stop), stop)
+    return image_id(recipe.tag) or recipe.tag
+
+
+def _first_image(public: str, notify: Notify, stop: threading.Event | None) -> str:
+    if found := image_id(public) or image_id(bootstrap.IMAGE):
+        return found
+    try:
+        return ensure_pulled(public, notify)
+    except BuildError:
+        return bootstrap.bootstrap(notify, stop)
+
+
+def _build(recipe: Recipe, parent: str, stop: threading.Event | None) -> None:
+    context = io.BytesIO()
+    with tarfile.open(fileobj=context, mode="w") as archive:
+        for name, data in recipe.context.items():
+            entry = tarfile.TarInfo(name)
+            entry.size = len(data)
+            archive.addfile(entry, io.BytesIO(data))
+    context.seek(0)
+
+    output = ""
+    with served_settings() as settings, engine() as client:
+        steps = client.api.build(
+            fileobj=context,
+            custom_context=True,
+            tag=recipe.tag,
+            buildargs={"PARENT": parent, "LOCK": recipe.lock.path.name, "SETTINGS": settings},
+            labels={LABEL: "image"},
+            network_mode="host",
+            forcerm=True,
+            rm=True,
+            decode=True,
+        )
+        for step in steps:
+            if stop and stop.is_set():
+                raise Stopped
+            output += re.sub(r"\x1b\[\d+m", "", step.get("stream", ""))
+            if "error" in step:
+                cause = re.sub(r"(?m)^(Removing intermediate| --->).*\n", "", output)
+                raise BuildError(
+                    f"building {recipe.tag} failed", cause if "non-zero" in step["error"] else step["error"]
+                )

@@ -1,0 +1,204 @@
+"""A run that is about to go on: its plan, its place in the store, and who is watching."""
+
+import dataclasses
+import json
+import os
+import threading
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal, Self, TypeGuard
+
+from sweepstone.errors import InputError
+from sweepstone.paths import store_dir
+from sweepstone.runners.bench import Bench
+from sweepstone.runners.rows import unmeasured
+from sweepstone.store import CellResult, Row, Run, RunWriter, Store
+from sweepstone.store.records import FAILED_STATUSES, new_run_id
+from sweepstone.sweep import plan_sweep
+from sweepstone.sweep.model import Plan, PlannedCell
+
+
+class Listener:
+    """Hears how a run is going. This one keeps quiet."""
+
+    def notice(self, message: str) -> None:
+        pass
+
+    def cell_started(self, cell: PlannedCell) -> None:
+        pass
+
+    def cell_finished(self, cell: PlannedCell, row: Row) -> None:
+        pass
+
+
+class Launch:
+    def __init__(self, plan: Plan, store: Path, run: Run) -> None:
+        self.plan, self.store = plan, store
+        self.listener = Listener()
+        #: Set to interrupt the run. Whatever waits, looks at it.
+        self.stop = threading.Event()
+        only = None if run.only is None else set(run.only)
+        self.cells = [cell for cell in plan.cells if only is None or cell.cell_id in only]
+        self.writer = RunWriter(store, dataclasses.replace(run, planned_cells=len(self.cells)))
+        #: How many cells have each status, those from before a resume included.
+        self.statuses: Counter[str] = Counter()
+        if self.writer.done:
+            self.statuses.update(Store(store).table("cells", [run.run_id], ["status"])["status"].to_pylist())
+        self._mutex = threading.Lock()
+
+    @classmethod
+    def new(
+        cls,
+        plan: Plan,
+        store: Path,
+        pool: str | None = None,
+        kind: Literal["run", "rerun", "confirmation"] = "run",
+        origin: str | None = None,
+        only: Sequence[str] | None = None,
+        source: dict[str, Any] | None = None,
+    ) -> Self:
+        now, existing = datetime.now(UTC), Store(store)
+        while existing.has_run(run_id := new_run_id(now)):
+            pass
+        run = Run(
+            run_id,
+            plan.name,
+            now,
+            kind,
+            origin=origin,
+            spec=plan.spec,
+            fingerprint=plan.fingerprint,
+            only=None if only is None else list(only),
+            pool=pool,
+            source=source,
+        )
+        return cls(plan, store, run)
+
+    @classmethod
+    def resumed(cls, store: Store, run: Run, plan: Plan, pool: str | None = None) -> Self:
+        if plan.fingerprint != run.fingerprint:
+            raise InputError(
+                f"cannot resume {run.run_id}: the sweep has changed since it started "
+                f"({_differences(run, plan)}). Undo the change, or start a new run."
+            )
+        return cls(plan, store.path, dataclasses.replace(run, pool=pool or run.pool))
+
+    @classmethod
+    def rerun(cls, store: Store, run: Run, cell: str, pool: str | None = None) -> Self:
+        """One stored cell again, with the settings that it had. `cell` is an id or a unique prefix."""
+        rows = [row for row in store.rows("cells", run.run_id) if row["cell_id"].startswith(cell)]
+        if len(rows) != 1:
+            found = "no cell" if not rows else f"{len(rows)} cells"
+            raise InputError(
+                f"{found} of {run.run_id} start with {cell!r}. See `sweepstone results {run.run_id}`."
+            )
+        (row,) = rows
+        plan = stored_plan(run)
+        if not any(planned.cell_id == row["cell_id"] for planned in plan.cells):
+            raise InputError(
+                f"{row['problem']} has changed since {run.run_id}: its sweep no longer has this cell."
+            )
+        # What was left to the host is pinned to what the host chose.
+        plan = dataclasses.replace(
+            plan,
+            settings=dataclasses.replace(plan.settings, threads=row["threads"] or plan.settings.threads),
+            device=row["device"] or plan.device,
+            runner=row["runner"] or plan.runner,
+        )
+        return cls.new(plan, store.path, pool, "rerun", run.run_id, [row["cell_id"]])
+
+    @property
+    def run(self) -> Run:
+        return self.writer.run
+
+    def bench(self) -> Bench:
+        return Bench(self.plan, run_id=self.run.run_id, notify=self.listener.notice, stop=self.stop)
+
+    def pending(self) -> list[PlannedCell]:
+        return [cell for cell in self.cells if cell.cell_id not in self.writer.done]
+
+    def record(self, cell: PlannedCell, result: CellResult) -> None:
+        """Store a cell's result. A second result for the same cell is dropped."""
+        with self._mutex:
+            if self.writer.add(result):
+                self.statuses[result.row["status"]] += 1
+                self.listener.cell_finished(cell, result.row)
+
+    @property
+    def failures(self) -> int:
+        return sum(self.statuses[status] for status in FAILED_STATUSES)
+
+    @property
+    def succeeded(self) -> bool:
+        """Every cell is `ok` or `skipped`, and at least one is `ok`."""
+        ok = self.statuses["ok"]
+        return ok > 0 and ok + self.statuses["skipped"] == len(self.cells)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
+        """Give each cell that never finished a `cancelled` row, and let go of the run."""
+        reason = f"the run was interrupted. Continue it with `sweepstone run --resume {self.run.run_id}`"
+        try:
+            with self._mutex:
+                if pending := self.pending():
+                    self.writer.cancel(unmeasured(self.plan, cell, "cancelled", reason) for cell in pending)
+                    self.statuses["cancelled"] = len(pending)
+        except Exception:
+            if kind is None:  # Otherwise the first error, such as a full disk, is the one to report.
+                raise
+        finally:
+            self.writer.close()
+
+
+def open_launch(
+    sweep: str | os.PathLike[str] | Mapping[str, Any] | None,
+    options: Mapping[str, Any],
+    store: str | os.PathLike[str] | None,
+    resume: str | None,
+    pool: str | None,
+) -> Launch:
+    """The launch that the arguments of `sweepstone run` ask for."""
+    options = {name: value for name, value in options.items() if value is not None}
+    if resume is None:
+        plan = plan_sweep(sweep, **options)
+        file = os.path.abspath(sweep) if _is_file(sweep) else None
+        given = json.loads(json.dumps(options, default=_as_json))
+        return Launch.new(plan, store_dir(store), pool, source={"file": file, "options": given})
+    opened = Store(store)
+    run = opened.resolve(resume)
+    # The file is read again if it is still there, so that an edit is refused and not silently ignored.
+    source = run.source or {}
+    if sweep is None and not _is_file(sweep := source.get("file")):
+        plan = stored_plan(run, **options)
+    else:
+        plan = plan_sweep(sweep, **{**source.get("options", {}), **options})
+    return Launch.resumed(opened, run, plan, pool)
+
+
+def _as_json(value: Any) -> Any:
+    """Options from Python may be ranges, sets, arrays or paths."""
+    if hasattr(value, "tolist"):
+        return value.tolist()
+    return list(value) if isinstance(value, Iterable) else str(value)
+
+
+def _is_file(sweep: object) -> TypeGuard[str | os.PathLike[str]]:
+    return isinstance(sweep, str | os.PathLike) and os.path.isfile(sweep)
+
+
+def stored_plan(run: Run, **options: Any) -> Plan:
+    if run.spec is None:
+        raise InputError(f"the run {run.run_id} has no stored sweep to run again: it was imported.")
+    return plan_sweep(run.spec, **options)
+
+
+def _differences(run: Run, plan: Plan) -> str:
+    before = run.spec or {}
+    changed = sorted(
+        key for key in {*before, *plan.spec} - {"folder"} if before.get(key) != plan.spec.get(key)
+    )
+    return ", ".join(changed) or "its problems or files"

@@ -1,0 +1,38 @@
+"""The part of a row that is known before its cell runs."""
+
+import json
+import socket
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any
+
+from sweepstone.store.records import Row
+from sweepstone.sweep.model import Plan, PlannedCell
+
+host_name = cache(socket.gethostname)
+
+
+def to_json(value: Any) -> str:
+    return json.dumps(value, sort_keys=True, ensure_ascii=False)
+
+
+def identity(plan: Plan, cell: PlannedCell) -> Row:
+    return {
+        "cell_id": cell.cell_id,
+        "started_at": datetime.now(UTC),
+        "framework": cell.framework,
+        "variant": cell.variant,
+        "problem": cell.problem,
+        "problem_version": cell.problem_version,
+        "params": to_json(cell.params),
+        "batch_size": cell.batch_size,
+        "precision": cell.precision,
+        "settings": to_json(vars(plan.settings)),
+        "check": "unchecked",
+        "flags": [],
+    }
+
+
+def unmeasured(plan: Plan, cell: PlannedCell, status: str, reason: str) -> Row:
+    """The row of a cell that no device was given to."""
+    return identity(plan, cell) | {"status": status, "reason": reason}

@@ -1,0 +1,100 @@
+"""The task that measures one cell."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from prefect import get_run_logger, task
+from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.objects import State, TaskRun
+from prefect.context import TaskRunContext
+from prefect.states import Cancelled, Completed, Failed
+
+from sweepstone.errors import InputError
+from sweepstone.paths import store_dir
+from sweepstone.report import units
+from sweepstone.runners.channel import ParentLost
+from sweepstone.runners.launch import Launch
+from sweepstone.runners.tools import Stopped
+from sweepstone.store import CellResult, Store
+from sweepstone.sweep import plan_sweep
+from sweepstone.sweep.model import PlannedCell
+from sweepstone.tasks.session import Session
+
+# Only a lost parent process or container is tried again. A cell's own failure is its result.
+RETRIES = 2
+LOG_TAIL_CHARACTERS = 2000
+
+
+def _name(parameters: dict[str, Any]) -> str:
+    cell, options = parameters.get("cell"), parameters.get("options", parameters)
+    if isinstance(cell, PlannedCell):
+        return cell.name
+    given = {**(cell if isinstance(cell, Mapping) else {}), **options}
+    return " ".join(str(given[key]) for key in ("framework", "problem") if key in given) or "cell"
+
+
+def _parent_was_lost(task: object, task_run: TaskRun, state: State[Any]) -> bool:
+    return isinstance(state.data, ParentLost)
+
+
+@task(
+    name="cell",
+    task_run_name=_name,
+    cache_policy=NO_CACHE,
+    persist_result=False,
+    retries=RETRIES,
+    retry_delay_seconds=1,
+    retry_condition_fn=_parent_was_lost,
+)
+def run_cell(
+    cell: PlannedCell | Mapping[str, Any] | str | Path | None = None,
+    session: Session | None = None,
+    store: str | Path | None = None,
+    **options: Any,
+) -> Any:
+    """Measure one cell and store it.
+
+    In a flow of your own, give it the arguments of `sweepstone.run`, for a sweep of exactly one cell. It is
+    stored as a run of its own, and its row is returned as a dict, whatever its status.
+    """
+    if not isinstance(cell, PlannedCell):
+        return _run_alone(cell, store, options)
+    if session is None:
+        raise InputError('give run_cell options, as in run_cell(framework="torch", problem="gemm").')
+    context = TaskRunContext.get()
+    with session.task([cell.framework, cell.problem, cell.precision]):
+        session.listener.cell_started(cell)
+        try:
+            result = session.bench.measure(cell, last_try=not context or context.task_run.run_count > RETRIES)
+        except Stopped:
+            return Cancelled(message="The run was interrupted")
+        session.record(cell, result)
+    return _state_of(result)
+
+
+def _state_of(result: CellResult) -> State[Any]:
+    row = result.row
+    if row["status"] == "ok":
+        return Completed(message=", ".join([units.seconds(row["time_s"]), row["check"], *row["flags"]]))
+    if row["status"] == "skipped":
+        return Completed(name="Skipped", message=row["reason"])
+    message = f"{row['status']}: {row['reason']}\n\nThe end of its log:\n{result.log[-LOG_TAIL_CHARACTERS:]}"
+    get_run_logger().error("%s", message)
+    return Failed(message=message)
+
+
+def _run_alone(
+    sweep: Mapping[str, Any] | str | Path | None, store: str | Path | None, options: dict[str, Any]
+) -> Any:
+    if isinstance(sweep, Mapping) and "matrix" not in sweep:
+        sweep, options = None, {**sweep, **options}
+    plan = plan_sweep(sweep, **options)
+    if len(plan.cells) != 1:
+        raise InputError(
+            f"run_cell measures one cell, but this is {len(plan.cells)}. Use sweepstone.flows.run_sweep."
+        )
+    with Launch.new(plan, store_dir(store)) as launch, launch.bench() as bench:
+        launch.record(plan.cells[0], bench.measure(plan.cells[0]))
+        launch.writer.finish()
+    return Store(launch.store).rows("cells", launch.run.run_id)[0]

@@ -1,0 +1,33 @@
+"""The task that prepares an environment."""
+
+from typing import Any
+
+from prefect import get_run_logger, task
+from prefect.cache_policies import NO_CACHE
+from prefect.client.schemas.objects import State
+from prefect.states import Cancelled, Completed, Failed
+
+from sweepstone.errors import SweepstoneError
+from sweepstone.runners.tools import Stopped
+from sweepstone.tasks.session import Session
+
+
+@task(
+    name="prepare environment",
+    task_run_name="prepare {framework}",
+    cache_policy=NO_CACHE,
+    persist_result=False,
+)
+def prepare_environment(framework: str, device_kind: str, session: Session) -> State[Any]:
+    """Build a framework's environment or image, unless it is cached. A failure stops only its own cells."""
+    with session.task([framework, "environment"]):
+        try:
+            prepared = session.bench.prepare(framework, device_kind)
+        except Stopped:
+            return Cancelled(message="The run was interrupted")
+        except SweepstoneError as error:
+            get_run_logger().error("%s\n%s", error, getattr(error, "output", "")[-4000:])
+            return Failed(message=str(error))
+        return Completed(
+            message=f"{prepared.runner} for {device_kind}: {prepared.image_id or prepared.python}"
+        )
