@@ -2,7 +2,6 @@
 
 import enum
 import json
-import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -30,7 +29,7 @@ def print_columns(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     widths = [max((len(row[column]) for row in rows), default=0) for column in range(len(header))]
     line = "  ".join(f"{{{i}:<{max(width, len(header[i]))}}}" for i, width in enumerate(widths) if width)
     out.print(line.format(*header).rstrip(), style="bold", soft_wrap=True)
-    sys.stdout.writelines(line.format(*row).rstrip() + "\n" for row in rows)
+    print("\n".join(line.format(*row).rstrip() for row in rows))
 
 
 def listing(
@@ -91,7 +90,7 @@ def _problem(known: "KnownProblem", frameworks: list[dict[str, Any]]) -> dict[st
 def _print_frameworks(frameworks: list[dict[str, Any]]) -> None:
     alike: dict[tuple[str, str, str], list[str]] = {}
     for row in frameworks:
-        key = (row["framework"], " ".join(row["devices"]), " ".join(row["precisions"]))
+        key = (row["framework"], " ".join(row["devices"]), " ".join(row["precisions"]) or "none")
         alike.setdefault(key, []).append(row["variant"] + "*" * row["default"])
     rows = [(name, " ".join(variants), *rest) for (name, *rest), variants in alike.items()]
     print_columns(("framework", "variants (*default)", "devices", "precisions"), rows)

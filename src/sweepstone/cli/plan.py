@@ -1,12 +1,13 @@
 """`sweepstone plan`: the cells of a sweep, and what is skipped and why."""
 
 import dataclasses
+import json
 from typing import TYPE_CHECKING, Any
 
-from sweepstone.cli.console import print_json
 from sweepstone.cli.listing import FormatOption, TableOrJson, print_columns
 from sweepstone.cli.options import StoreOption
 from sweepstone.cli.sweep_options import SweepArgument, sweep_options
+from sweepstone.harness.support import why_not_on
 
 if TYPE_CHECKING:
     from sweepstone.sweep import Plan, PlannedCell
@@ -28,10 +29,7 @@ def plan(
     has_gpu = planned.device != "cpu" and bool(visible_gpus())
     outlook = [_outlook(cell, planned.device, has_gpu) for cell in planned.cells]
     if output_format is TableOrJson.json:
-        settings = dataclasses.asdict(planned.settings)
-        print_json(
-            _row(planned, cell, settings, *each) for cell, each in zip(planned.cells, outlook, strict=True)
-        )
+        _print_json(planned, outlook)
     else:
         _print_table(planned, outlook, has_gpu)
 
@@ -46,30 +44,30 @@ def _outlook(cell: "PlannedCell", device: str, has_gpu: bool) -> tuple[str | Non
         return "cuda", None
     if "cpu" in cell.devices:
         return "cpu", None
-    from sweepstone.harness.support import why_not_on
-
     return None, why_not_on("cpu", cell.devices, cell.name.partition(" ")[0], cell.precision)
 
 
-def _row(
-    planned: "Plan", cell: "PlannedCell", settings: dict[str, Any], device: str | None, reason: str | None
-) -> dict[str, Any]:
-    return {
-        "sweep": planned.name,
-        "cell_id": cell.cell_id,
-        "framework": cell.framework,
-        "variant": cell.variant,
-        "problem": cell.problem,
-        "problem_version": cell.problem_version,
-        "params": cell.params,
-        "batch_size": cell.batch_size,
-        "precision": cell.precision,
-        "settings": settings,
-        "runner": planned.runner,
-        "device": device,
-        "status": "skipped" if reason else None,
-        "reason": reason,
-    }
+def _print_json(planned: "Plan", outlook: list[tuple[str | None, str | None]]) -> None:
+    # What all cells share is encoded once: it is most of a row, and there may be 250,000 rows.
+    shared = json.dumps({"runner": planned.runner, "settings": dataclasses.asdict(planned.settings)})[1:]
+    rows = (
+        {
+            "sweep": planned.name,
+            "cell_id": cell.cell_id,
+            "framework": cell.framework,
+            "variant": cell.variant,
+            "problem": cell.problem,
+            "problem_version": cell.problem_version,
+            "params": cell.params,
+            "batch_size": cell.batch_size,
+            "precision": cell.precision,
+            "device": device,
+            "status": "skipped" if reason else None,
+            "reason": reason,
+        }
+        for cell, (device, reason) in zip(planned.cells, outlook, strict=True)
+    )
+    print("[" + ",\n ".join(f"{json.dumps(row)[:-1]}, {shared}" for row in rows) + "]")
 
 
 def _print_table(planned: "Plan", outlook: list[tuple[str | None, str | None]], has_gpu: bool) -> None:

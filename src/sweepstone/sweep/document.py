@@ -138,6 +138,8 @@ class _Composer:
         place = self.place(mark) if mark else self.source
         if re.match(r"[ -]*\t", line):
             return InputError(f"{place}: a tab is used to indent this line. YAML allows only spaces.")
+        if "nesting depth" in str(error.problem):  # The parser reads ahead, and may notice first.
+            return InputError(f"{place}: values are nested more than {MAX_DEPTH} levels deep")
         message = f"{place}: not valid YAML: {error.problem}"
         if error.context and error.context_mark:
             message += f" ({error.context} that begins on line {error.context_mark.line + 1})"

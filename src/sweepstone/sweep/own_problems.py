@@ -49,9 +49,10 @@ def add_problem_files(files: list[str], folder: Path, names: Names) -> set[str]:
         needs[file] = {relative(module, folder) for module in modules} - {file}
         for problem in problems:
             other = names.problems[problem.name].file if problem.name in names.problems else None
-            if other and other in needs[file]:
-                continue  # This file imports the one that defines it.
+            # When one file imports another, a cell loads the importer, which may have added steps.
             if other and file in needs[other]:
+                continue
+            if other and other in needs[file]:
                 del names.problems[problem.name]
             require_new_name(problem.name, Node(None, file), "a problem", _taken(names))
             names.problems[problem.name] = _checked(problem, file, folder, names)
@@ -63,6 +64,7 @@ def _load(file: str, folder: Path) -> tuple[list[Problem], set[Path]]:
     modules = neighbours(path)
     beside = [module.relative_to(path.parent) for module in modules if module.is_relative_to(path.parent)]
     built_in = {problem: dict(problem.implementations) for problem in builtin_problems().values()}
+    installed = set(sys.path)
     sys.path.insert(0, str(path.parent))
     try:
         with own_modules(module.parts[0].partition(".")[0] for module in beside) as imported:
@@ -85,7 +87,9 @@ def _load(file: str, folder: Path) -> tuple[list[Problem], set[Path]]:
         )
     if not problems:
         raise InputError(f'{file}: it creates no problem. Create one at its top level: Problem("name", …)')
-    return problems, modules | set(imported)
+    # A package that is merely installed for editing on this host is not the sweep's to send.
+    roots = [os.path.abspath(root) for root in {path.parent, *(set(sys.path) - installed)}]
+    return problems, modules | {module for module in imported if any(map(module.is_relative_to, roots))}
 
 
 def _checked(problem: Problem, file: str, folder: Path, names: Names) -> KnownProblem:

@@ -14,8 +14,9 @@ from sweepstone.sweep.nodes import Node, shorten
 #: Each parameter's values.
 Axes = dict[str, list[Any]]
 
+# As in 1_000 and 1e3, but neither the version 1_2 nor the commit 1234e56.
 _CLEARLY_A_NUMBER = re.compile(
-    r"[-+]?(?:[1-9][0-9]{0,2}(?:_[0-9]{3})+|[0-9]+(?:\.[0-9]+)?[eE][-+]?[0-9]{1,2})"
+    r"[-+]?(?:[1-9][0-9]{0,2}(?:_[0-9]{3})+|[0-9]{1,3}(?:\.[0-9]+)?[eE][-+]?[0-9]{1,2})"
 )
 
 

@@ -85,7 +85,8 @@ def _open(sweep: Sweep, folder: str | os.PathLike[str] | None) -> _Source:
         root, start, name = from_python(sweep or {}, "the sweep"), Path(), "adhoc"
     elif isinstance(sweep, str | os.PathLike):
         path, shown = _find(os.fspath(sweep))
-        root, start, name = read_document(path, shown), path.parent, path.stem
+        root = read_document(path, shown)
+        start, name = (path.parent, path.stem) if path.is_file() else (Path(), "adhoc")  # Or a pipe.
     else:
         raise InputError(f"a sweep is a file, a bundled name or a dict, not {type(sweep).__name__}")
     fields = root.fields("a sweep", _KEYS, _MISPLACED)
