@@ -1,0 +1,110 @@
+"""The history of a run's cells. A series is a cell on one kind of device, runner and thread count."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from sweepstone.store import Row, Run, Store
+from sweepstone.store.records import FAILED_STATUSES
+from sweepstone.store.schema import CELLS
+
+Floats = NDArray[np.float64]
+Integers = NDArray[np.int64]
+
+#: With `cell_id`, these name a series. Versions are left out, or an upgrade would hide its own regression.
+PLACE = ("device", "device_name", "runner", "threads")
+
+#: The columns that are judged, and what they are called. More is worse in each.
+METRICS = {
+    "time_s": "time",
+    "energy_j": "energy",
+    "peak_host_bytes": "host memory",
+    "peak_device_bytes": "device memory",
+}
+
+ABSENT, OK, FAILED = 0, 1, 2
+
+_RUNS_PER_READ = 15
+
+
+@dataclass(frozen=True)
+class History:
+    """Each array has a row per series and a column per run, oldest first."""
+
+    runs: list[Run]
+    outcomes: Integers
+    #: Per metric, the logarithm of each value, or NaN.
+    logs: dict[str, Floats]
+
+    def nights(self, metric: str) -> tuple[Floats, Integers]:
+        """Each series' own measurements without gaps, ending in the last column, and the run of each."""
+        logs = self.logs[metric]
+        order = np.argsort(~np.isnan(logs), axis=1, kind="stable")
+        return np.take_along_axis(logs, order, axis=1), order
+
+
+def read_series(store: Store, rows: Sequence[Row], runs: Sequence[Run]) -> History:
+    """What `runs` hold of the series that `rows` belong to."""
+    schema = pa.schema([CELLS.field(name) for name in ("cell_id", "status", *PLACE)])
+    wanted = pa.Table.from_pylist(list(rows), schema).combine_chunks()
+    run_ids = [run.run_id for run in runs]
+    table = store.table("cells", run_ids, ["run_id", *schema.names, *METRICS])
+    table = table.append_column("series", pc.index_in(table["cell_id"], wanted["cell_id"]))
+    table = table.filter(pc.is_valid(table["series"]))
+
+    # An imported row may not say where it ran, and a cell that failed early may not have found out.
+    own = wanted.take(table["series"])
+    own_failed = pc.not_equal(own["status"], "ok")
+    same = pa.repeat(True, len(table))
+    for name in PLACE:
+        unknown = pc.or_(pc.is_null(table[name]), pc.and_(own_failed, pc.is_null(own[name])))
+        same = pc.and_(same, pc.or_kleene(unknown, pc.equal(table[name], own[name])))
+    table = table.filter(same)
+
+    at = (table["series"].to_numpy(), pc.index_in(table["run_id"], pa.array(run_ids, pa.string())).to_numpy())
+    ok = pc.equal(table["status"], "ok").to_numpy()
+    failed = pc.is_in(table["status"], pa.array(FAILED_STATUSES)).to_numpy()
+    outcomes = np.full((len(rows), len(runs)), ABSENT)
+    outcomes[at] = np.select([ok, failed], [OK, FAILED], ABSENT)
+    logs = {}
+    for metric in METRICS:
+        values = table[metric].to_numpy().astype(float)
+        logs[metric] = np.full(outcomes.shape, np.nan)
+        logs[metric][at] = np.log(np.where(ok & (values > 0) & np.isfinite(values), values, np.nan))
+    return History(list(runs), outcomes, logs)
+
+
+def read_history(store: Store, run: Run, rows: Sequence[Row], nights: int) -> History:
+    """About `nights` measurements of each series, ending with `run`. Older files are not opened."""
+    earlier = [
+        other
+        for other in store.runs()
+        if other.kind != "confirmation" and (other.started_at, other.run_id) < (run.started_at, run.run_id)
+    ]
+    parts = [read_series(store, rows, [run])]
+    active = parts[0].outcomes[:, 0] != ABSENT
+    depth, own_nights = np.ones(len(rows), int), 1
+    # Counting the sweep's own nights keeps one new cell from sending the search to the start of the store.
+    while earlier and (depth[active] < nights).any() and own_nights < nights:
+        parts.append(part := read_series(store, rows, earlier[-_RUNS_PER_READ:]))
+        del earlier[-_RUNS_PER_READ:]
+        present = part.outcomes != ABSENT
+        depth += present.sum(axis=1)
+        own_nights += sum(
+            bool(shares) and other.sweep == run.sweep and other.kind != "rerun"
+            for other, shares in zip(part.runs, present.any(axis=0), strict=True)
+        )
+    parts.reverse()
+    outcomes = np.hstack([part.outcomes for part in parts])
+    kept = (outcomes != ABSENT).any(axis=0)
+    kept[-1] = True
+    runs = [other for part in parts for other in part.runs]
+    return History(
+        [other for other, keep in zip(runs, kept, strict=True) if keep],
+        outcomes[:, kept],
+        {metric: np.hstack([part.logs[metric] for part in parts])[:, kept] for metric in METRICS},
+    )

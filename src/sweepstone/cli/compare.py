@@ -1,0 +1,198 @@
+"""`sweepstone compare`."""
+
+from collections import Counter
+from collections.abc import Sequence
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from sweepstone.cli.check import share
+from sweepstone.cli.console import note, out, print_json
+from sweepstone.cli.options import StoreOption
+from sweepstone.errors import InputError
+
+if TYPE_CHECKING:
+    from sweepstone.analysis.comparison import Pair
+
+_STYLES = {"slower": "red", "faster": "green", "inconclusive": "yellow", "same": ""}
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+
+
+def compare(
+    old: Annotated[
+        str | None,
+        typer.Argument(
+            help="A run id, a unique prefix of one, `latest` or `previous`.", show_default="previous"
+        ),
+    ] = None,
+    new: Annotated[
+        str | None, typer.Argument(help="The run to hold against it.", show_default="latest")
+    ] = None,
+    framework: Annotated[
+        str | None,
+        typer.Option(metavar="OLD,NEW", help="Compare two frameworks, variants or environments of one run."),
+    ] = None,
+    min_effect: Annotated[
+        float, typer.Option(help="The smallest change to call faster or slower, in percent.")
+    ] = 10,
+    output_format: Annotated[Format, typer.Option("--format", help="How to print.")] = Format.TABLE,
+    store: StoreOption = None,
+) -> None:
+    """Say for each cell whether it is faster, slower, the same or inconclusive."""
+    from sweepstone.analysis.comparison import compare_frameworks, compare_runs
+    from sweepstone.report.units import printable
+    from sweepstone.store import Store
+
+    opened, effect = Store(store), share(min_effect)
+    if framework is None:
+        before, after = opened.resolve(old or "previous"), opened.resolve(new or "latest")
+        if before == after and new is None:
+            raise InputError("name a second run, or two frameworks of this one with --framework OLD,NEW.")
+        comparison = compare_runs(opened, before, after, effect)
+        title = f"Old: {before.run_id}   New: {after.run_id}"
+    else:
+        if len(names := framework.split(",")) != 2:
+            raise InputError(f"--framework takes two names, such as torch,jax, not {framework!r}.")
+        before, after = opened.resolve(old or "latest"), opened.resolve(new or old or "latest")
+        comparison = compare_frameworks(opened, (before, names[0]), (after, names[1]), effect)
+        title = f"Old: {names[0]} in {before.run_id}   New: {names[1].strip()} in {after.run_id}"
+
+    if comparison.hardware:
+        note(printable(f"Warning: the hardware differs: {'; '.join(comparison.hardware)}."), "yellow")
+    if output_format == Format.JSON:
+        print_json(map(_as_object, comparison.pairs))
+        return
+    _say(title, "bold")
+    _print_table([pair for pair in comparison.pairs if pair.ratio])
+    _print_changes(comparison.pairs)
+    _print_unpaired(comparison.pairs)
+    _print_counts(comparison.pairs, min_effect)
+
+
+def _as_object(pair: "Pair") -> dict[str, Any]:
+    from sweepstone.report.findings import nested
+
+    old, ratio = pair.old or {}, pair.ratio
+    # A cell that vanished has an identity, but no new result.
+    identity = (
+        "cell_id",
+        "framework",
+        "variant",
+        "problem",
+        "problem_version",
+        "params",
+        "batch_size",
+        "precision",
+    )
+    row = pair.new or {name: value if name in identity else None for name, value in old.items()}
+    return nested(row) | {
+        **{
+            f"old_{name}": old.get(name)
+            for name in ("run_id", "cell_id", "framework", "variant", "status", "time_s")
+        },
+        "ratio": ratio and ratio.value,
+        "ratio_ci_low": ratio and ratio.low,
+        "ratio_ci_high": ratio and ratio.high,
+        "verdict": ratio.verdict if ratio else "inconclusive",
+        "outcome": pair.outcome,
+        "changes": pair.phases + pair.changes,
+    }
+
+
+def _say(line: str, style: str | None = None) -> None:
+    from sweepstone.report.units import printable
+
+    out.print(printable(line), style=style, soft_wrap=True)
+
+
+def _label(pair: "Pair") -> str:
+    from sweepstone.report.units import cell_label
+
+    old, label = pair.old, cell_label(pair.row)
+    if old and pair.new and old["cell_id"] != pair.new["cell_id"]:
+        return f"{old['framework']}:{old['variant']} → {label}"
+    return label
+
+
+def _print_table(pairs: Sequence["Pair"]) -> None:
+    from rich import box
+    from rich.table import Column, Table
+    from rich.text import Text
+
+    from sweepstone.report.units import printable, seconds
+
+    numbers = (
+        Column(name, justify="right", no_wrap=True) for name in ("old", "new", "ratio", "95% interval")
+    )
+    table = Table(
+        Column("cell", overflow="fold"),
+        *numbers,
+        Column("verdict", no_wrap=True),
+        box=box.SIMPLE_HEAD,
+        pad_edge=False,
+    )
+    measured = [(pair.ratio, pair) for pair in pairs if pair.ratio]
+    for ratio, pair in sorted(
+        measured, key=lambda entry: (list(_STYLES).index(entry[0].verdict), -entry[0].value)
+    ):
+        table.add_row(
+            Text(printable(_label(pair))),
+            *(seconds(row["time_s"]) for row in (pair.old, pair.new) if row),
+            _digits(ratio.value),
+            f"{_digits(ratio.low)}–{_digits(ratio.high)}" if ratio.low and ratio.high else "",
+            Text(ratio.verdict, _STYLES[ratio.verdict]),
+        )
+    if measured:
+        out.print(table)
+
+
+def _digits(ratio: float) -> str:
+    return f"{ratio:.2f}" if ratio >= 0.1 else f"{ratio:.2g}"
+
+
+def _print_changes(pairs: Sequence["Pair"]) -> None:
+    called = [pair for pair in pairs if pair.ratio and pair.ratio.verdict in ("faster", "slower")]
+    if called:
+        _say("What changed", "bold")
+        for pair in called:
+            changes = "; ".join(pair.phases + pair.changes)
+            _say(f"  {_label(pair)}: {changes or 'nothing that the store records, so look at the code'}")
+        _say("")
+
+
+def _print_unpaired(pairs: Sequence["Pair"]) -> None:
+    for outcome in ("began to fail", "still failing", "fixed", "appeared", "vanished"):
+        if listed := [pair for pair in pairs if pair.outcome == outcome]:
+            _say(outcome.capitalize(), "bold red" if outcome == "began to fail" else "bold")
+            for pair in listed:
+                parts = [_label(pair)]
+                if pair.new and pair.new["status"] != "ok":
+                    parts += [pair.new["status"], pair.new["reason"]]
+                changed = (
+                    f" (changed: {'; '.join(pair.changes)})"
+                    if outcome == "began to fail" and pair.changes
+                    else ""
+                )
+                _say(f"  {': '.join(filter(None, parts))}{changed}")
+            _say("")
+
+
+def _print_counts(pairs: Sequence["Pair"], min_effect: float) -> None:
+    from sweepstone.report.findings import counted
+
+    ratios = [pair.ratio for pair in pairs if pair.ratio]
+    if not ratios:
+        _say("No cell has a time on both sides, so there is nothing to compare.")
+        return
+    counts = Counter[str](ratio.verdict for ratio in ratios)
+    _say(
+        ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in _STYLES)
+        + f". A ratio is new over old; same means within {min_effect:g}%."
+    )
+    if single := sum(ratio.low is None for ratio in ratios):
+        _say(f"No interval for {counted(single, 'cell')}: a verdict needs two or more repeats on each side.")

@@ -1,0 +1,1 @@
+"""Bringing earlier results into a store from a CSV file."""

@@ -1,0 +1,177 @@
+"""Adding a CSV file's rows to a store: all of them or none, and none twice."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from sweepstone.errors import InputError
+from sweepstone.store.format import prepare
+from sweepstone.store.importing.dates import DateOrder
+from sweepstone.store.importing.fields import read_rows
+from sweepstone.store.importing.identity import Identities
+from sweepstone.store.importing.numbers import Decimal
+from sweepstone.store.importing.sheet import LineError, read_sheet
+from sweepstone.store.layout import chunks_by_run, manifest_path
+from sweepstone.store.manifests import write_manifest
+from sweepstone.store.reader import Store
+from sweepstone.store.records import Row, Run
+from sweepstone.store.writer import RunWriter
+
+#: Two rows that agree in these are the same measurement.
+_MEASUREMENT = ("cell_id", "started_at", "host", "device", "device_name", "runner", "threads")
+_DAILY_RUN = re.compile(r"(import-\d{8})(-\d+)?")
+# A spreadsheet that saves the file again keeps about this much of a number.
+_SAME_TIME = 1e-6
+
+
+@dataclass
+class Imported:
+    added: int = 0
+    #: The runs that got a row.
+    runs: list[str] = field(default_factory=list)
+    #: Rows that the store, or an earlier line, already had.
+    known: int = 0
+    warnings: list[str] = field(default_factory=list)
+
+
+def import_csv(
+    store: Store, path: Path, decimal: Decimal | None = None, dates: DateOrder | None = None
+) -> Imported:
+    """Raises InputError, and leaves the store as it was, if any row cannot be read."""
+    sheet = read_sheet(path)
+    rows, left_out = read_rows(path, sheet, decimal, dates)
+    if not rows:
+        raise InputError(f"no row of {path} has the status ok. Nothing was imported.")
+    result = Imported()
+    if sheet.ignored:
+        result.warnings.append(
+            f"ignored the columns {', '.join(map(repr, sheet.ignored))}, which are not among the store's. "
+            "A problem's parameters go in the column params, as in n=512."
+        )
+    if left_out:
+        result.warnings.append(f"left out {left_out:,} of the rows, as their status is not ok.")
+    tomorrow = datetime.now(UTC) + timedelta(days=1)
+    if late := next((line for line, row in rows if row["started_at"] > tomorrow), None):
+        result.warnings.append(f"line {late} is dated in the future, so its run will count as the latest.")
+
+    identities = Identities(store)
+    for index, (line, row) in enumerate(rows):
+        try:
+            rows[index] = (line, identities.complete(row))
+        except ValueError as error:
+            raise LineError(path, line, str(error)) from None
+    distinct = _distinct(path, rows, sheet.ignored)
+    result.known = len(rows) - len(distinct)
+
+    prepare(store.path)
+    with FileLock(store.path / "partial" / "import.lock"):
+        runs = {run.run_id: run for run in store.runs()}
+        batches = _assign_runs(store, runs, path, distinct, result)
+        with _undone_on_failure(store, runs, list(batches)):
+            for run_id, batch in batches.items():
+                moments = [row["started_at"] for row in batch]
+                run = runs.get(run_id) or Run(run_id, batch[0].get("sweep", "import"), min(moments), "import")
+                with RunWriter(store.path, run) as writer:
+                    writer.add_rows(batch)
+                    writer.finish(max(*moments, run.finished_at or run.started_at))
+    result.added, result.runs = sum(map(len, batches.values())), list(batches)
+    return result
+
+
+def _measurement(row: Row) -> tuple[Any, ...]:
+    return tuple(row.get(name) for name in _MEASUREMENT)
+
+
+def _same_time(a: Row, b: Row) -> bool:
+    return math.isclose(a["time_s"] or 0, b["time_s"] or 0, rel_tol=_SAME_TIME)
+
+
+def _distinct(path: Path, rows: Sequence[tuple[int, Row]], ignored: Sequence[str]) -> list[tuple[int, Row]]:
+    """The rows by start time, without exact repeats. Two times for one measurement are an error."""
+    seen: dict[tuple[Any, ...], tuple[int, Row]] = {}
+    for line, row in rows:
+        run_id = row.get("run_id")
+        key = (run_id, row["cell_id"]) if run_id else _measurement(row)
+        first_line, first = seen.setdefault(key, (line, row))
+        if not _same_time(first, row) or _measurement(first) != _measurement(row):
+            cause = f"it is the same cell as line {first_line}, "
+            cause += "in the same run." if run_id else "at the same time and place, with another time_s."
+            if ignored:
+                cause += (
+                    f" If they differ in {', '.join(map(repr, ignored))}, move that into the column params."
+                )
+            fix = "another run_id" if run_id else "its own time of day"
+            raise LineError(path, line, f"{cause} If it is a second measurement, give it {fix}.")
+    return sorted(seen.values(), key=lambda entry: entry[1]["started_at"])
+
+
+def _assign_runs(
+    store: Store, runs: dict[str, Run], path: Path, rows: Sequence[tuple[int, Row]], result: Imported
+) -> dict[str, list[Row]]:
+    """The new rows of each run. A cell's second measurement of a day goes to that day's second run."""
+
+    def family(run_id: str) -> str:
+        daily = _DAILY_RUN.fullmatch(run_id)
+        return daily[1] if daily else run_id
+
+    def home(row: Row) -> str:
+        return str(row.get("run_id") or f"import-{row['started_at']:%Y%m%d}")
+
+    homes = {home(row) for _, row in rows}
+    related = [run_id for run_id in runs if run_id in homes or family(run_id) in homes]
+    stored = store.table("cells", related, ["run_id", "time_s", *_MEASUREMENT]).to_pylist()
+    taken = {(row["run_id"], row["cell_id"]): row for row in stored}
+    measurements = {(family(row["run_id"]), _measurement(row)): row for row in stored}
+
+    batches: dict[str, list[Row]] = defaultdict(list)
+    differing = []
+    for line, row in sorted(rows, key=lambda entry: "run_id" not in entry[1]):
+        run_id = home(row)
+        known = taken.get((run_id, row["cell_id"])) if "run_id" in row else None
+        if known := known or measurements.get((run_id, _measurement(row))):
+            result.known += 1
+            if not _same_time(known, row):
+                differing.append(line)
+            continue
+        if "run_id" not in row:
+            names = (run_id if number == 1 else f"{run_id}-{number}" for number in count(1))
+            run_id = next(name for name in names if (name, row["cell_id"]) not in taken)
+        if run_id in runs and runs[run_id].kind != "import":
+            raise LineError(
+                path, line, f"the store's run {run_id} was measured here. Give the row another run_id."
+            )
+        taken[run_id, row["cell_id"]] = row
+        batches[run_id].append(row)
+    if differing:
+        result.warnings.append(
+            f"the store already has another time_s for {len(differing):,} of the rows, "
+            f"first on line {min(differing)}. It keeps its own."
+        )
+    return batches
+
+
+@contextmanager
+def _undone_on_failure(store: Store, runs: dict[str, Run], run_ids: Sequence[str]) -> Iterator[None]:
+    """Rows are only ever added in new files, so removing those undoes an interrupted import."""
+    had = chunks_by_run(store.path, "cells")
+    try:
+        yield
+    except BaseException:
+        has = chunks_by_run(store.path, "cells")
+        for run_id in run_ids:
+            for chunk in set(has.get(run_id, ())) - set(had.get(run_id, ())):
+                chunk.unlink()
+            if run_id not in runs:
+                manifest_path(store.path, run_id).unlink(missing_ok=True)
+        for run_id in runs.keys() & run_ids:
+            write_manifest(store.path, runs[run_id])
+        raise
