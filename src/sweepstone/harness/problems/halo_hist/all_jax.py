@@ -1,0 +1,44 @@
+"""All in JAX: the model's gradients by autodiff, and the sums over halos as matrix-vector products."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+
+from sweepstone.harness.cell import Cell
+from sweepstone.harness.problems.halo_hist.definition import BANDWIDTH, EDGES, INTEGRAL, SUPPORT
+from sweepstone.harness.problems.halo_hist.jax_model import stellar_mass
+
+# On a CPU, XLA writes out every edges × halos array, so they must fit the L2 cache.
+CPU_BLOCK = 2048
+
+
+def _block(vector: Any, x: Any) -> Any:
+    """The bins' values, then their derivatives by each parameter: (6, 9)."""
+    # Parameters as a tuple give one contiguous row of derivatives each, where a vector would give n×5.
+    y, derivatives = jax.vmap(jax.value_and_grad(stellar_mass), in_axes=(None, 0))(tuple(vector), x)
+    c1, c3, c5, c7 = INTEGRAL
+    z = jnp.clip((EDGES.astype(x.dtype)[:, None] - y) / BANDWIDTH, -SUPPORT, SUPPORT)
+    w = z * z
+    integral, kernel = z * (c1 + w * (c3 + w * (c5 + w * c7))), -c1 / BANDWIDTH * (1 - w / 9) ** 3
+    return jnp.diff(jnp.stack([integral @ jnp.ones_like(y), *(kernel @ row for row in derivatives)]))
+
+
+def build(cell: Cell) -> Any:
+    n = cell.params["n"]
+    size = min(n, CPU_BLOCK) if cell.device == "cpu" else n
+    whole = n // size
+
+    def histogram(vector: Any, x: Any) -> Any:
+        sums = lax.map(
+            lambda i: _block(vector, lax.dynamic_slice_in_dim(x, i * size, size)), jnp.arange(whole)
+        )
+        return sums.sum(0) + _block(vector, x[whole * size :]) if n % size else sums.sum(0)
+
+    @jax.jit
+    def step(x: Any, vectors: Any) -> tuple[Any, Any]:
+        sums = lax.map(lambda vector: histogram(vector, x), vectors)
+        return sums[:, 0], sums[:, 1:].swapaxes(1, 2)
+
+    return step
