@@ -73,6 +73,11 @@ int nvmlSystemGetDriverVersion(char *out, unsigned size) { return text(1, "drive
 int nvmlDeviceGetName(Handle gpu, char *out, unsigned size) { return text(gpu, "name", out, size); }
 int nvmlDeviceGetUUID(Handle gpu, char *out, unsigned size) { return text(gpu, "uuid", out, size); }
 
+int nvmlDeviceGetCudaComputeCapability(Handle gpu, int *major, int *minor) {
+    *major = has(gpu, "capability") ? number(gpu, "capability") : 9, *minor = 0;
+    return OK;
+}
+
 int nvmlDeviceGetCount_v2(unsigned *count) {
     for (*count = 0; has(*count + 1, "uuid"); ++*count) {}
     return OK;

@@ -63,7 +63,7 @@ class SimulatedGpu:
             (self.folder / fault).touch()
 
     def set(self, **files):
-        """`clock_events=0x4`, `processes="123 456"`, `driver="535.1"` or `cuda_index=1`."""
+        """`clock_events=0x4`, `processes="123 456"`, `driver="535.1"` or `capability=7`."""
         for name, value in files.items():
             _replace(self.folder / name, value)
 

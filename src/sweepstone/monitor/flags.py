@@ -91,16 +91,18 @@ def gpu_shared(observations: Sequence[Observation]) -> str | None:
     return f"also on the GPU: {', '.join(names[:3])}{more}" if names else None
 
 
-def cpu_busy(row: Mapping[str, Any], outcomes: Outcomes) -> str | None:
-    loads = [load for outcome in outcomes if (load := outcome.get("other_cpu_cores")) is not None]
-    if not loads:
-        return None
+def tolerated_load(device_kind: str, threads: int) -> float:
+    """How many cores other processes may keep busy."""
     # Long before the spare cores run out, their work takes cache, memory bandwidth and turbo from a CPU
     # cell. A GPU cell needs only one core to feed its device.
-    cores = host_cores()
-    needed, share = (row.get("threads") or 1, 0.25) if row.get("device") == "cpu" else (1, 0.5)
-    if (load := median(loads)) > 0.5 + share * max(0, cores - needed):
-        return f"other processes kept {load:.1f} of {cores} cores busy"
+    needed, share = (threads, 0.25) if device_kind == "cpu" else (1, 0.5)
+    return 0.5 + share * max(0, host_cores() - needed)
+
+
+def cpu_busy(row: Mapping[str, Any], outcomes: Outcomes) -> str | None:
+    loads = [load for outcome in outcomes if (load := outcome.get("other_cpu_cores")) is not None]
+    if loads and (load := median(loads)) > tolerated_load(row["device"], row["threads"]):
+        return f"other processes kept {load:.1f} of {host_cores()} cores busy"
     return None
 
 

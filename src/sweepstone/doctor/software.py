@@ -1,0 +1,81 @@
+"""Python, compilers, Docker and the frameworks' environments."""
+
+import platform
+import shutil
+import sys
+
+from sweepstone.doctor.finding import Finding
+from sweepstone.harness.frameworks import builtin_frameworks
+from sweepstone.monitor.devices import visible_gpus
+from sweepstone.runners.engine import engine
+from sweepstone.runners.images import Recipe
+from sweepstone.runners.locks import Lock
+from sweepstone.runners.python import VERSION, find_python
+from sweepstone.runners.tools import BuildError
+from sweepstone.runners.variables import redact
+from sweepstone.runners.venv import is_built, venv_dir
+
+
+def interpreters() -> list[Finding]:
+    found = [Finding("Python", "ok", f"{platform.python_version()} at {sys.executable}")]
+    topic = "Python for venvs"
+    if python := find_python():
+        found.append(Finding(topic, "ok", f"{VERSION} at {python}"))
+    else:
+        fix = f"uv will download it on first use. Offline, install Python {VERSION} or use --runner docker."
+        found.append(Finding(topic, "absent", f"no Python {VERSION}", fix))
+    if missing := [tool for tool in ("g++", "make") if not shutil.which(tool)]:
+        fix = "torch:compile and Brian2 need them outside Docker: sudo apt install g++ make"
+        return [*found, Finding("Compiler", "absent", f"no {' or '.join(missing)}", fix)]
+    return [*found, Finding("Compiler", "ok", "g++ and make")]
+
+
+def _recipes() -> dict[str, Recipe]:
+    """Each built-in framework's recipe for this host. Commands need none of their own."""
+    device = "cuda" if visible_gpus() else "cpu"
+    return {name: Recipe(Lock.of(name, device), device) for name in builtin_frameworks() if name != "command"}
+
+
+def _built(topic: str, built: dict[str, bool], option: str = "") -> Finding:
+    ready, missing = ([name for name in built if built[name] == wanted] for wanted in (True, False))
+    if not missing:
+        return Finding(topic, "ok", f"built: {', '.join(ready)}")
+    detail = f"built: {', '.join(ready) or 'none'}; not yet: {', '.join(missing)}"
+    fix = f"Each is built on first use, or ahead of time with: sweepstone build{option} {missing[0]}"
+    return Finding(topic, "absent", detail, fix)
+
+
+def environments() -> list[Finding]:
+    return [_built("Environments", {name: is_built(venv_dir(r.lock)) for name, r in _recipes().items()})]
+
+
+def docker_engine() -> list[Finding]:
+    try:
+        with engine() as client:
+            info = client.api.info()
+            tags = {tag for image in client.api.images() for tag in image.get("RepoTags") or ()}
+    except BuildError as error:
+        detail, _, fix = redact(str(error)).partition(". ")
+        fix = f"{fix}." if fix else "Check `docker info` and DOCKER_HOST, or use `--runner venv`."
+        return [Finding("Docker", "absent", detail, fix)]
+
+    found = [Finding("Docker", "ok", f"engine {info.get('ServerVersion')}")]
+    # The engine hands a GPU to a container through a runtime, a CDI device or the toolkit's hook.
+    has_toolkit = (
+        "nvidia" in (info.get("Runtimes") or ())
+        or any("nvidia.com/gpu" in device.get("ID", "") for device in info.get("DiscoveredDevices") or ())
+        or shutil.which("nvidia-container-runtime-hook")
+    )
+    topic = "Docker GPU runtime"
+    if has_toolkit:
+        found.append(Finding(topic, "ok", "the NVIDIA Container Toolkit is installed"))
+    elif visible_gpus():
+        fix = (
+            "Install nvidia-container-toolkit, run `sudo nvidia-ctk runtime configure --runtime=docker` and "
+            "restart Docker, or use `--runner venv`."
+        )
+        found.append(Finding(topic, "problem", "containers cannot be given a GPU", fix))
+    else:
+        found.append(Finding(topic, "ok", "none, and none is needed without a GPU"))
+    images = {name: recipe.tag in tags for name, recipe in _recipes().items()}
+    return [*found, _built("Images", images, " --runner docker")]
