@@ -15,7 +15,9 @@ GEMM = "matrix:\n  framework: torch\n  problem: gemm\n"
         ("  batch_size: 1\n  batch-size: 2", "5:3", "duplicate key 'batch_size'"),
         ("\tbatch_size: 1", "4:1", "a tab is used to indent"),
         ("measure:\n\trepeats: 1", "5:1", "a tab is used to indent"),
-        ("\u00a0 batch_size: 1", "4:1", "indented with U+00A0"),
+        ("\u00a0 batch_size: 1", "4:1", "this blank is U+00A0"),
+        ("name:\u00a0x", "4:6", "this blank is U+00A0"),
+        ("```", "4:1", "Markdown"),
         ("  batch_size: []", "4:15", "batch_size is empty"),
         ("  batch_size: [1, 0]", "4:19", "at least 1, not '0'"),
         ("  batch_size: 1.5", "4:15", "a whole number"),
@@ -86,7 +88,7 @@ def test_a_mistake_in_the_file(refusal, added, place, cause):
         ({"batch_size": 0}, "--batch-size: batch_size must be"),
         ({"min_time": "-1"}, "--min-time: min_time_s must be"),
         ({"min_time": float("nan")}, "--min-time: min_time_s must be"),
-        ({"param": "size=3"}, "--param size: unknown parameter of gemm: 'size'"),
+        ({"param": "size=3"}, "--param size: unknown parameter 'size' in gemm."),
         ({"param": "lif.n=3"}, "--param lif.n: lif is not among this sweep's problems"),
         ({"param": "batch_size=3"}, "--param batch_size: batch_size is not a parameter"),
         ({"param": "n"}, "--param: a parameter must be NAME=VALUES"),
@@ -110,6 +112,7 @@ def test_limit_on_file_size(refusal):
 
 def test_limit_on_nesting(refusal):
     assert "more than 20 levels" in refusal("name: " + "[" * 100_000)
+    assert "more than 20 levels" in refusal("name: " + "[" * 30 + "]" * 30)
     assert "more than 20 levels" in refusal(
         "- &a0 []\n" + "".join(f"- &a{i + 1} [*a{i}]\n" for i in range(99))
     )

@@ -59,7 +59,9 @@ def test_another_encoding_is_named_and_not_guessed(tmp_path):
 
 def test_paths_with_spaces_and_accents(write):
     write("mes essais/problèmes [1].py", TYPES)
-    path = write("mes essais/été.yaml", "matrix: {framework: numpy, problem: p}\nproblems: problèmes [1].py")
+    path = write(
+        "mes essais/été.yaml", "matrix: {framework: numpy, problem: p}\nproblems: proble\u0300mes [1].py"
+    )
     plan = plan_sweep(path)
     assert (plan.name, plan.cells[0].problem_file) == ("été", "problèmes [1].py")
     assert plan_sweep(plan.spec) == plan

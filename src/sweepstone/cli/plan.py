@@ -31,16 +31,18 @@ def plan(
     if output_format is TableOrJson.json:
         _print_json(planned, outlook)
     else:
-        _print_table(planned, outlook, has_gpu)
+        _print_table(planned, outlook)
 
 
 def _outlook(cell: "PlannedCell", device: str, has_gpu: bool) -> tuple[str | None, str | None]:
     """The device that this host would use, or else the reason to skip the cell."""
     if cell.skip_reason:
         return None, cell.skip_reason
+    if device == "cuda" and not has_gpu:
+        return None, "the device is cuda, but this host has no visible NVIDIA GPU"
     if device != "auto":
         return device, None
-    if has_gpu and "cuda" in cell.devices:
+    if has_gpu and "cuda" in cell.devices and cell.command is None:
         return "cuda", None
     if "cpu" in cell.devices:
         return "cpu", None
@@ -70,7 +72,7 @@ def _print_json(planned: "Plan", outlook: list[tuple[str | None, str | None]]) -
     print("[" + ",\n ".join(f"{json.dumps(row)[:-1]}, {shared}" for row in rows) + "]")
 
 
-def _print_table(planned: "Plan", outlook: list[tuple[str | None, str | None]], has_gpu: bool) -> None:
+def _print_table(planned: "Plan", outlook: list[tuple[str | None, str | None]]) -> None:
     rows = []
     for cell, (device, reason) in zip(planned.cells, outlook, strict=True):
         target, problem, *params, _, _ = cell.name.split(" ")
@@ -89,8 +91,6 @@ def _print_table(planned: "Plan", outlook: list[tuple[str | None, str | None]], 
     print(f"Each has {_some(settings.repeats, 'repeat')} of {each}.")
     if schedule := planned.schedule:
         print(f"Once deployed, it runs at {schedule.cron!r} ({schedule.timezone}).")
-    if planned.device == "cuda" and not has_gpu:
-        print("This host has no NVIDIA GPU, and `cuda` never falls back to the CPU.")
 
 
 def _some(count: int, noun: str) -> str:

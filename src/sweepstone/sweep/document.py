@@ -21,7 +21,8 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
 _PLAIN_TAGS = tuple(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "seq", "map"))
 _CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
-_ODD_INDENT = re.compile("^ *([\u00a0\u2000-\u200b\u202f\u3000])", re.M)
+# Pasted from a web page, these look like the space of an indent or after a key, and are not one to YAML.
+_ODD_SPACE = re.compile(r"^[ -]*(?:[\w.-]+: *)?([\u00a0\u2000-\u200b\u202f\u3000])", re.M)
 
 
 def read_document(path: Path, shown: str) -> Node:
@@ -40,9 +41,9 @@ def parse_document(text: str, source: str, *, with_lines: bool = True) -> Node:
     composer = _Composer(text, source, with_lines)
     if found := _CONTROL.search(text):
         raise InputError(f"{composer.place_of(found.start())}: the character {found[0]!r} is not allowed")
-    if found := _ODD_INDENT.search(text):
+    if found := _ODD_SPACE.search(text):
         place = composer.place_of(found.start(1))
-        raise InputError(f"{place}: this line is indented with U+{ord(found[1]):04X}. Use ordinary spaces.")
+        raise InputError(f"{place}: this blank is U+{ord(found[1]):04X}. Type an ordinary space instead.")
     try:
         return composer.document()
     except yaml.MarkedYAMLError as error:
@@ -138,6 +139,8 @@ class _Composer:
         place = self.place(mark) if mark else self.source
         if re.match(r"[ -]*\t", line):
             return InputError(f"{place}: a tab is used to indent this line. YAML allows only spaces.")
+        if line.startswith("```"):
+            return InputError(f"{place}: this line is Markdown, not YAML. Remove it.")
         if "nesting depth" in str(error.problem):  # The parser reads ahead, and may notice first.
             return InputError(f"{place}: values are nested more than {MAX_DEPTH} levels deep")
         message = f"{place}: not valid YAML: {error.problem}"

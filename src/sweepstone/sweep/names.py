@@ -92,7 +92,7 @@ class Names:
             elif not colon or (variant == "default" and variant not in variants):
                 chosen = variants[:1]
             elif not (chosen := [v for v in variants if v.replace("_", "-") == variant]):
-                raise item.error(unknown_name(f"variant of {name}:", shorten(variant), [*variants, "all"]))
+                raise item.error(unknown_name(f"{name} variant", shorten(variant), [*variants, "all"]))
             found += [Target(name, each, base) for each in chosen]
         return list(dict.fromkeys(found))
 

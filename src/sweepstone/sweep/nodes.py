@@ -68,7 +68,7 @@ class Node:
             if name not in known:
                 if elsewhere and name in elsewhere:
                     raise node.key_error(f"{key!r} does not belong in {what}. {elsewhere[name]}")
-                raise node.key_error(unknown_name(f"key in {what}:", shorten(key), known))
+                raise node.key_error(unknown_in(what, "key", key, known))
             if name in found:
                 raise node.key_error(f"duplicate key {name!r}; it is also at {found[name].key_place}")
             found[name] = node
@@ -87,6 +87,12 @@ def normal_key(key: str) -> str:
 
 def shorten(text: str) -> str:
     return text if len(text) <= _LONGEST_QUOTE else text[:_LONGEST_QUOTE] + "…"
+
+
+def unknown_in(owner: str, kind: str, name: str, valid: Iterable[str]) -> str:
+    """Like `unknown_name`, saying where the name was looked for."""
+    start = f"unknown {kind} {shorten(name)!r}"
+    return f"{start} in {owner}{unknown_name(kind, shorten(name), valid).removeprefix(start)}"
 
 
 def from_python(value: Any, place: str, *, keep_place: bool = False) -> Node:

@@ -88,7 +88,7 @@ def _load(file: str, folder: Path) -> tuple[list[Problem], set[Path]]:
     if not problems:
         raise InputError(f'{file}: it creates no problem. Create one at its top level: Problem("name", …)')
     # A package that is merely installed for editing on this host is not the sweep's to send.
-    roots = [os.path.abspath(root) for root in {path.parent, *(set(sys.path) - installed)}]
+    roots = [os.path.abspath(root) for root in {str(path.parent), *(set(sys.path) - installed)}]
     return problems, modules | {module for module in imported if any(map(module.is_relative_to, roots))}
 
 
@@ -136,4 +136,4 @@ def _check_targets(problem: Problem, file: str, names: Names) -> None:
         elif colon and variant not in (
             variants := framework_named(names.environments[framework].base).variants
         ):
-            raise InputError(f"{place}: {unknown_name(f'variant of {framework}:', variant, variants)}")
+            raise InputError(f"{place}: {unknown_name(f'{framework} variant', variant, variants)}")

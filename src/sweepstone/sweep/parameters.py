@@ -9,7 +9,7 @@ from sweepstone.errors import unknown_name
 from sweepstone.harness.cell import canonical
 from sweepstone.sweep import scalars
 from sweepstone.sweep.names import KnownProblem
-from sweepstone.sweep.nodes import Node, shorten
+from sweepstone.sweep.nodes import Node, shorten, unknown_in
 
 #: Each parameter's values.
 Axes = dict[str, list[Any]]
@@ -57,7 +57,7 @@ def owners_of(name: str, node: Node, problems: Iterable[KnownProblem]) -> list[K
         raise node.key_error(f"{name} is not a parameter. Set it under `matrix`, or with its own option.")
     if not known:
         raise node.key_error(f"unknown parameter {shorten(name)!r}. There are no parameters in {names}.")
-    raise node.key_error(unknown_name(f"parameter of {names}:", shorten(name), known))
+    raise node.key_error(unknown_in(names, "parameter", name, known))
 
 
 def _like(node: Node, default: Any, what: str) -> Any:
@@ -124,4 +124,4 @@ def _among(node: Node, value: Any, choices: Iterable[Any], name: str) -> Any:
     typed = scalars.spelling(node.value).lower()
     if len(alike := [c for c in choices if scalars.spelling(c).lower() == typed]) == 1:
         return alike[0]
-    raise node.error(unknown_name(f"value of {name}:", shorten(str(value)), map(scalars.spelling, choices)))
+    raise node.error(unknown_name(name, shorten(str(value)), map(scalars.spelling, choices)))

@@ -15,6 +15,7 @@ _DIGITS = r"[0-9]+(?:_[0-9]+)*"
 _INTEGER = re.compile(rf"[-+]?{_DIGITS}")
 _REAL = re.compile(rf"[-+]?(?:{_DIGITS}(?:\.(?:{_DIGITS})?)?|\.{_DIGITS})(?:[eE][-+]?[0-9]+)?")
 _WITH_UNIT = re.compile(r"(.*[0-9.])\s*([a-z]*)")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 _LONGEST_NUMBER = 100
 _BOOLS = {"true": True, "yes": True, "on": True, "1": True} | dict.fromkeys(
     ("false", "no", "off", "0"), False
@@ -53,7 +54,7 @@ def spelling(value: object) -> str:
 def text(node: Node, what: str) -> str:
     if not node.is_scalar or node.value is None or not (found := spelling(node.value).strip()):
         raise node.expected(what, "text")
-    if not found.isprintable():
+    if _CONTROL.search(found):
         raise node.expected(what, "one line of printable text")
     return found
 

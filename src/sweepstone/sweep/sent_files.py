@@ -3,6 +3,7 @@
 import glob
 import hashlib
 import os
+import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
@@ -22,8 +23,10 @@ def _matches(node: Node, what: str, folder: Path) -> list[Path]:
     """What a path or a pattern names."""
     given = os.path.expanduser(scalars.text(node, what))
     path = Path(os.path.normpath(folder / given))
-    if os.path.exists(path):
-        return [path]
+    # An accent can be stored in two ways, which look the same.
+    for form in (given, unicodedata.normalize("NFC", given), unicodedata.normalize("NFD", given)):
+        if os.path.exists(candidate := os.path.normpath(folder / form)):
+            return [Path(candidate)]
     if found := sorted(glob.glob(given, root_dir=folder, recursive=True)):
         return [Path(os.path.normpath(folder / each)) for each in found]
     try:

@@ -9,15 +9,18 @@ import sysconfig
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, chdir, contextmanager, redirect_stdout, suppress
+from contextvars import ContextVar
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from sweepstone.errors import InputError
 from sweepstone.harness.frameworks import builtin_frameworks
 from sweepstone.paths import PACKAGE
 from sweepstone.sweep.stand_ins import StandIn
 
-_one_at_a_time = threading.RLock()
+_one_at_a_time = threading.Lock()
+_inside = ContextVar("inside_user_code", default=False)
 
 
 @cache
@@ -122,11 +125,15 @@ def _is_users_module(module: Any) -> bool:
 @contextmanager
 def user_code(folder: Path) -> Iterator[None]:
     """Inside the block the user's code runs in `folder`, as it will in a cell."""
+    if _inside.get():
+        raise InputError('a problem file starts a sweep. Put that under `if __name__ == "__main__":`')
     with _one_at_a_time, _output_to_stderr(), chdir(folder), own_modules(), _stand_ins():
         path, argv, no_bytecode = list(sys.path), sys.argv, sys.dont_write_bytecode
         sys.argv, sys.dont_write_bytecode = sys.argv[:1], True
         importlib.invalidate_caches()
+        _inside.set(True)
         try:
             yield
         finally:
+            _inside.set(False)
             sys.path[:], sys.argv, sys.dont_write_bytecode = path, argv, no_bytecode

@@ -1,0 +1,3 @@
+name: gram
+matrix: {framework: numpy, problem: gram, batch_size: [16, 64]}
+problems: [gram.py]

@@ -1,0 +1,3 @@
+name: phases
+matrix: {framework: numpy, problem: low_pass}
+problems: [low_pass.py]
