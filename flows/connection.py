@@ -27,6 +27,7 @@ from sweepstone.runners.variables import redact
 # The wait for task runs to be recorded ends when their count has stood still for this long.
 _STALLED_S = 60.0
 _STALLED_AFTER_INTERRUPT_S = 3.0
+_FLUSH_S = 120.0
 
 
 @contextmanager
@@ -38,10 +39,19 @@ def connected(server: Server) -> Iterator[None]:
     }
     if server.auth_string:
         updates[PREFECT_API_AUTH_STRING] = server.auth_string
-    with temporary_settings(updates), _quiet():
+    with temporary_settings(updates), quiet():
         if problem := server_problem():
             raise SweepstoneError(problem)
-        yield
+        try:
+            yield
+        finally:
+            flush()
+
+
+def flush() -> None:
+    """Send the events and logs that are still queued. Task runs reach the server as events."""
+    EventsWorker.drain_all(timeout=_FLUSH_S)
+    APILogWorker.drain_all(timeout=_FLUSH_S)
 
 
 def server_problem() -> str | None:
@@ -62,7 +72,7 @@ def server_problem() -> str | None:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     ensure_logging_setup()
 
     def nothing(record: logging.LogRecord) -> bool:
@@ -86,9 +96,8 @@ def _quiet() -> Iterator[None]:
 
 
 def wait_until_recorded(flow_run_id: UUID | None, task_runs: int, patient: bool) -> bool:
-    """Task runs reach the server as events, which it records later. One that exits first loses them."""
-    APILogWorker.drain_all(timeout=_STALLED_S)
-    EventsWorker.drain_all(timeout=_STALLED_S)
+    """The server records task runs a while after it hears of them. One that exits first loses them."""
+    flush()
     finished = {
         "flow_runs": {"id": {"any_": [str(flow_run_id)]}},
         "task_runs": {"state": {"type": {"any_": ["COMPLETED", "FAILED", "CANCELLED", "CRASHED"]}}},

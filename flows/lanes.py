@@ -16,7 +16,7 @@ from sweepstone.tasks.session import Session
 MAX_EDGES = 100
 
 
-def run_cells(session: Session, cells: Sequence[PlannedCell]) -> list[Any]:
+def run_cells(session: Session, cells: Sequence[PlannedCell], lanes: int) -> list[Any]:
     """Prepare environments, then run the cells. Returns what the next task should wait for."""
     bench = session.bench
     environments = {}
@@ -40,9 +40,9 @@ def run_cells(session: Session, cells: Sequence[PlannedCell]) -> list[Any]:
             session.raise_fault()
 
     on_gpus = deque(cell for cell in cells if bench.device_kind(cell) == "cuda")
-    if len(bench.gpus) > 1:
-        with ThreadPoolExecutor(len(bench.gpus)) as pool:
-            for future in [pool.submit(contextvars.copy_context().run, lane, on_gpus) for _ in bench.gpus]:
+    if lanes > 1:
+        with ThreadPoolExecutor(lanes) as pool:
+            for future in [pool.submit(contextvars.copy_context().run, lane, on_gpus) for _ in range(lanes)]:
                 future.result()
         bench.rest()
     lane(on_gpus)

@@ -1,6 +1,6 @@
 """The sweep flow: prepare each environment, run each cell, aggregate."""
 
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 from uuid import UUID
@@ -11,13 +11,13 @@ from prefect.runtime import flow_run
 from prefect.states import Cancelled, Completed, Failed
 
 from sweepstone.errors import SweepstoneError
-from sweepstone.flows.lanes import run_cells
+from sweepstone.flows.lanes import MAX_EDGES, run_cells
 from sweepstone.flows.watcher import wait_for_server, watched
 from sweepstone.report.markdown import tally
 from sweepstone.runners.bench import Bench
 from sweepstone.runners.launch import Launch, open_launch
+from sweepstone.runners.rows import host_name
 from sweepstone.runners.signals import stop_on_signals
-from sweepstone.runners.tools import Stopped
 from sweepstone.store import Store
 from sweepstone.tasks import aggregate
 from sweepstone.tasks.session import Session
@@ -32,11 +32,10 @@ def conduct(launch: Launch, bench: Bench | None = None) -> tuple[State[Any], int
         if launch.run.pool:
             from sweepstone.flows.fleet.dispatch import run_on_pool
 
-            with suppress(Stopped):
-                run_on_pool(launch)
+            upstream = run_on_pool(launch)[-MAX_EDGES:]
         else:
             session = Session(bench or stack.enter_context(launch.bench()), launch.record, launch.listener)
-            upstream = run_cells(session, launch.pending())
+            upstream = run_cells(session, launch.pending(), lanes=len(session.bench.gpus))
             task_runs = session.task_runs
         if launch.stop.is_set() and launch.pending():
             return Cancelled(message=f"Interrupted after {tally(launch.statuses)}"), task_runs
@@ -55,7 +54,7 @@ def run_launch(launch: Launch, bench: Bench | None) -> tuple[UUID | None, int]:
     @flow(
         name="sweep", flow_run_name=_literal(f"{launch.run.sweep} {launch.run.run_id}"), persist_result=False
     )
-    def launched_sweep(sweep: str, run_id: str, store: str) -> State[Any]:
+    def launched_sweep(sweep: str, run_id: str, host: str, store: str) -> State[Any]:
         nonlocal flow_run_id, task_runs, failure
         flow_run_id = UUID(flow_run.id)
         try:
@@ -66,7 +65,7 @@ def run_launch(launch: Launch, bench: Bench | None) -> tuple[UUID | None, int]:
         return state
 
     try:
-        launched_sweep(launch.run.sweep, launch.run.run_id, str(launch.store), return_state=True)
+        launched_sweep(launch.run.sweep, launch.run.run_id, host_name(), str(launch.store), return_state=True)
     except Exception as error:
         if failure is None and not launch.stop.is_set():
             if launch.pending():

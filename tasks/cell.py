@@ -40,7 +40,7 @@ def _parent_was_lost(task: object, task_run: TaskRun, state: State[Any]) -> bool
 
 @task(
     name="cell",
-    task_run_name=_name,
+    task_run_name=_name,  # type: ignore[arg-type]
     cache_policy=NO_CACHE,
     persist_result=False,
     retries=RETRIES,
@@ -88,7 +88,8 @@ def _run_alone(
     sweep: Mapping[str, Any] | str | Path | None, store: str | Path | None, options: dict[str, Any]
 ) -> Any:
     if isinstance(sweep, Mapping) and "matrix" not in sweep:
-        sweep, options = None, {**sweep, **options}
+        options = {**sweep, **options}
+        sweep = None
     plan = plan_sweep(sweep, **options)
     if len(plan.cells) != 1:
         raise InputError(

@@ -1,4 +1,5 @@
 import os
+import threading
 from functools import cache
 
 import pytest
@@ -38,3 +39,32 @@ def pytest_runtest_setup(item):
         pytest.skip("no NVIDIA GPU")
     if item.get_closest_marker("docker") and docker_problem():
         pytest.skip(docker_problem())
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_folders(tmp_path_factory):
+    """Keep the tests away from the user's server, Prefect profile, store and device locks."""
+    root = tmp_path_factory.mktemp("host")
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("PREFECT_API_URL", "PREFECT_API_AUTH_STRING", "SWEEPSTONE_STORE", "SWEEPSTONE_DATABASE_URL"):
+            patch.delenv(name, raising=False)
+        for name in ("SWEEPSTONE_HOME", "SWEEPSTONE_LOCK_DIR", "PREFECT_HOME"):
+            patch.setenv(name, str(root / name.lower()))
+        yield root
+
+
+@pytest.fixture(scope="session")
+def server_url(own_folders):
+    """A real Prefect server for the whole session, since starting one takes many seconds."""
+    from sweepstone.runners.server_process import TEMPORARY, server_process
+
+    with server_process(TEMPORARY) as process:
+        process.wait_until_ready(threading.Event())
+        yield process.server.api_url
+
+
+@pytest.fixture
+def server(server_url, monkeypatch):
+    """Commands that the test starts use the shared server."""
+    monkeypatch.setenv("PREFECT_API_URL", server_url)
+    return server_url

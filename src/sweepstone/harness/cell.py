@@ -9,6 +9,8 @@ from typing import Any, Literal
 PRECISIONS = ("fp64", "fp32", "tf32", "fp16", "bf16", "mixed")
 DEVICES = ("cpu", "cuda")
 
+_encode = json.JSONEncoder(sort_keys=True).encode
+
 #: The type that floating-point inputs have in each precision. `mixed` computes in bf16 on fp32 weights.
 STORAGE_TYPE = {
     "fp64": "float64",
@@ -57,6 +59,8 @@ class Measure:
 
 def canonical(value: Any) -> Any:
     """The spelling of a parameter value that ids are made from: 1 equals 1.0, but not True."""
+    if type(value) in (int, str):
+        return value
     if isinstance(value, float) and value.is_integer():
         return int(value)
     if isinstance(value, Mapping):
@@ -85,4 +89,4 @@ def cell_id(
         precision,
         canonical(changed_params),
     ]
-    return hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:12]
+    return hashlib.sha256(_encode(identity).encode()).hexdigest()[:12]

@@ -121,6 +121,8 @@ class Problem:
 
 
 def _spelling(value: Any) -> str:
+    if type(value) is int:  # The usual case, and `plan` asks once per cell.
+        return str(value)
     return json.dumps(canonical(value), sort_keys=True)
 
 

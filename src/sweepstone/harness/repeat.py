@@ -8,7 +8,7 @@ import statistics
 import sys
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 from time import monotonic
 from typing import Any
@@ -158,7 +158,8 @@ class _Repeat:
         step = self._build()
         watch = Stopwatch(step.call, self.inputs, adapter)
         # A wrapped step is compiled or captured as a whole, so it must not see phases being recorded.
-        with nullcontext([]) if self.wrapped else recording(lambda: None) as entered:
+        with ExitStack() as stack:
+            entered = [] if self.wrapped else stack.enter_context(recording(lambda: None))
             first_call_s = watch.first_call()
         first = self._check(watch)
 

@@ -4,7 +4,7 @@ import gc
 import math
 import statistics
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import repeat
 from time import monotonic
 from typing import Any
@@ -85,7 +85,7 @@ class Stopwatch:
         if isinstance(output, Timed):
             if not 0 < output.time_s < math.inf:
                 raise ValueError(f"the step reported a time of {output.time_s!r} s")
-            self.reports.append(Timed(**{**vars(output), "result": None}))
+            self.reports.append(replace(output, result=None))
             start, time_s = start if output.start_s is None else output.start_s, float(output.time_s)
         readings.start_s.append(start)
         readings.time_s.append(time_s)

@@ -19,8 +19,8 @@ def cells_as_json(store: Store, run_id: str) -> Iterator[Row]:
         columns = ["cell_id", "phase", "warmup", "repeat", "start_s", "time_s", "items"]
         samples = store.table("samples", [run_id], columns)
         for call in samples.filter((pc.field("phase") != "step") & ~pc.field("warmup")).to_pylist():
-            if phase := phases.get(call["cell_id"], {}).get(call["phase"]):
-                phase["calls"].append({name: call[name] for name in columns[3:]})
+            if owner := phases.get(call["cell_id"], {}).get(call["phase"]):
+                owner["calls"].append({name: call[name] for name in columns[3:]})
     for row in store.rows("cells", run_id):
         row |= {name: json.loads(row[name]) for name in JSON_COLUMNS if row[name]}
         yield row | {"phases": list(phases.get(row["cell_id"], {}).values())}

@@ -25,6 +25,13 @@ from sweepstone.store.records import CellResult, Row
 from sweepstone.sweep.model import Plan, PlannedCell, Runner
 
 
+def device_kind(plan: Plan, cell: PlannedCell, has_gpu: bool) -> str:
+    if plan.device != "auto":
+        return plan.device
+    # Nothing can verify where a command runs, so it is given a GPU only when the sweep asks for one.
+    return "cuda" if has_gpu and "cuda" in cell.devices and cell.command is None else "cpu"
+
+
 class Bench:
     """This host's devices and environments, for one plan. Threads may measure at once, a GPU each."""
 
@@ -73,10 +80,7 @@ class Bench:
         self._cleanup.close()
 
     def device_kind(self, cell: PlannedCell) -> str:
-        if self.plan.device != "auto":
-            return self.plan.device
-        # Nothing can verify where a command runs, so it is given a GPU only when the sweep asks for one.
-        return "cuda" if self.gpus and "cuda" in cell.devices and cell.command is None else "cpu"
+        return device_kind(self.plan, cell, has_gpu=bool(self.gpus))
 
     def skip_reason(self, cell: PlannedCell) -> str | None:
         if cell.skip_reason:
@@ -91,16 +95,14 @@ class Bench:
         needed = ((cell.framework, self.device_kind(cell)) for cell in cells if not self.skip_reason(cell))
         return list(dict.fromkeys(needed))
 
-    def prepare(self, framework: str, device_kind: str) -> environments.Prepared:
+    def prepare(self, framework: str, kind: str) -> environments.Prepared:
         """Build an environment. A failure is remembered, and raised again for each of its cells."""
-        key = framework, device_kind
+        key = framework, kind
         with self._preparing:
             if key not in self._prepared:
                 environment = self.plan.environments[framework]
                 try:
-                    prepared = environments.prepare(
-                        environment, self.runner, device_kind, self.notify, self.stop
-                    )
+                    prepared = environments.prepare(environment, self.runner, kind, self.notify, self.stop)
                     self._prepared[key] = prepared
                 except SweepstoneError as error:
                     self._prepared[key] = error
@@ -110,7 +112,7 @@ class Bench:
 
     def measure(self, cell: PlannedCell, last_try: bool = True) -> CellResult:
         """Whatever the cell does becomes its result. Unless it is the last try, a lost parent is raised."""
-        row = identity(self.plan, cell) | {"host": host_name(), "worker": self.worker}
+        row: Row = identity(self.plan, cell) | {"host": host_name(), "worker": self.worker}
         if reason := self.skip_reason(cell):
             return CellResult(row | {"status": "skipped", "reason": reason})
         kind = self.device_kind(cell)
@@ -182,7 +184,8 @@ class Bench:
 
 
 def _failure(row: Row, status: str, error: Exception) -> CellResult:
-    reason = redact(str(error))
+    """The result of a cell that this host could not get going."""
+    reason, output = redact(str(error)), redact(getattr(error, "output", ""))
     return CellResult(
-        row | {"status": status, "reason": reason}, log=redact(f"{getattr(error, 'output', '')}\n{reason}\n")
+        row | {"status": status, "reason": reason}, log=f"{output}\n{reason}\n", hosts_fault=True
     )

@@ -67,7 +67,7 @@ class Recipe:
 def image_id(name: str) -> str | None:
     with engine() as client:
         try:
-            return str(client.api.inspect_image(name)["Id"])
+            return str(client.images.get(name).id)
         except ImageNotFound:
             return None
 
@@ -129,7 +129,7 @@ def _build(recipe: Recipe, parent: str, stop: threading.Event | None) -> None:
             custom_context=True,
             tag=recipe.tag,
             buildargs={"PARENT": parent, "LOCK": recipe.lock.path.name, "SETTINGS": settings},
-            labels={LABEL: "image"},
+            labels=None if isinstance(recipe.parent, Recipe) else {LABEL: "image"},  # The rest inherit it.
             network_mode="host",
             forcerm=True,
             rm=True,

@@ -25,7 +25,7 @@ def _pip_setting(name: str) -> str | None:
 
 def index_variables() -> dict[str, str]:
     """uv does not read pip's settings, so carry them over where uv has none of its own."""
-    variables = {}
+    variables: dict[str, str] = {}
     index = os.environ.get("UV_DEFAULT_INDEX") or os.environ.get("UV_INDEX_URL") or _pip_setting("index-url")
     if index:
         variables |= {"UV_DEFAULT_INDEX": index, "PIP_INDEX_URL": index}

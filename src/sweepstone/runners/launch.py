@@ -95,18 +95,12 @@ class Launch:
                 f"{found} of {run.run_id} start with {cell!r}. See `sweepstone results {run.run_id}`."
             )
         (row,) = rows
-        plan = stored_plan(run)
+        # What was left to the host is pinned to what the host chose.
+        plan = stored_plan(run, **{name: row[name] for name in ("threads", "device", "runner")})
         if not any(planned.cell_id == row["cell_id"] for planned in plan.cells):
             raise InputError(
                 f"{row['problem']} has changed since {run.run_id}: its sweep no longer has this cell."
             )
-        # What was left to the host is pinned to what the host chose.
-        plan = dataclasses.replace(
-            plan,
-            settings=dataclasses.replace(plan.settings, threads=row["threads"] or plan.settings.threads),
-            device=row["device"] or plan.device,
-            runner=row["runner"] or plan.runner,
-        )
         return cls.new(plan, store.path, pool, "rerun", run.run_id, [row["cell_id"]])
 
     @property

@@ -3,7 +3,7 @@
 import json
 import os
 from base64 import b64encode
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from http.client import HTTPConnection, HTTPException
@@ -50,20 +50,24 @@ def _address_file() -> Path:
 
 
 @contextmanager
-def announced(server: Server) -> Iterator[None]:
-    """Let this user's runs find the server of `sweepstone up`. The lock ends with it, however it ends."""
+def announced() -> Iterator[Callable[[Server], None]]:
+    """Be this user's one `sweepstone up`. Call what it yields to let runs find the server."""
     home_dir().mkdir(parents=True, exist_ok=True)
     try:
         held = FileLock(home_dir() / "up.lock").acquire(timeout=1)
     except Timeout:
         raise InputError(
-            "`sweepstone up` is running already. Set SWEEPSTONE_HOME to start a second one."
+            "`sweepstone up` is running already. For a second one, set SWEEPSTONE_HOME."
         ) from None
-    with held:
-        with open(os.open(_address_file(), os.O_WRONLY | os.O_CREAT | os.O_TRUNC, 0o600), "w") as file:
+
+    def announce(server: Server) -> None:
+        with open(os.open(_address_file(), os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "w") as file:
             json.dump(asdict(server), file)
+
+    with held:
+        _address_file().unlink(missing_ok=True)
         try:
-            yield
+            yield announce
         finally:
             _address_file().unlink(missing_ok=True)
 

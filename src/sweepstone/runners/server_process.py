@@ -7,8 +7,7 @@ import subprocess
 import sys
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from time import monotonic
 
@@ -17,7 +16,7 @@ from sweepstone.paths import home_dir
 from sweepstone.runners import janitor
 from sweepstone.runners.scratch import scratch_folder
 from sweepstone.runners.server_address import TELEMETRY_OFF, Server
-from sweepstone.runners.tools import Stopped
+from sweepstone.runners.tools import Notify, Stopped
 from sweepstone.runners.variables import redact
 
 START_TIMEOUT_S = 600
@@ -35,23 +34,70 @@ _BATCHED_RECORDING = {
 TEMPORARY = {"PREFECT__SERVER_EPHEMERAL": "1", "PREFECT_SERVER_UI_ENABLED": "false"}
 
 
-@dataclass(frozen=True)
 class ServerProcess:
-    server: Server
-    process: subprocess.Popen[bytes]
-    log: Path
+    def __init__(
+        self, server: Server, listener: socket.socket, variables: Mapping[str, str], log: Path
+    ) -> None:
+        self.server, self._variables, self._log = server, variables, log
+        self._address, self._family = listener.getsockname()[:2], listener.family
+        self._running = ExitStack()
+        self._mutex = threading.Lock()
+        self._closed = False
+        self._start(listener)
+
+    def _start(self, listener: socket.socket) -> None:
+        with listener, self._log.open("ab") as log:
+            # A process group, not a session: Linux shares the CPU between sessions whatever their priority.
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "sweepstone.flows.server", str(listener.fileno())],
+                env=self._variables,
+                cwd=self._variables["PREFECT_HOME"],
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                pass_fds=[listener.fileno()],
+                process_group=0,
+            )
+        self._running.enter_context(janitor.guarded("group", self._process.pid))
+
+    def _last_words(self) -> str:
+        return " ".join(redact(self._log.read_text(errors="replace")).strip().splitlines()[-3:])[-600:]
 
     def wait_until_ready(self, stop: threading.Event) -> None:
         deadline = monotonic() + START_TIMEOUT_S
-        while not self.server.is_healthy(timeout_s=0.25):
-            if self.process.poll() is not None or monotonic() > deadline:
-                last = redact(self.log.read_text(errors="replace")).strip().splitlines()[-3:]
-                raise SweepstoneError(f"the Prefect server did not start. {' '.join(last)}")
+        while not self.server.is_healthy(timeout_s=0.5):
+            if self._process.poll() is not None or monotonic() > deadline:
+                raise SweepstoneError(f"the Prefect server did not start. {self._last_words()}")
             if stop.wait(0.05):
                 raise Stopped
         # It records one cell while the next is being timed, so it must give way.
         with suppress(OSError):
-            os.setpriority(os.PRIO_PGRP, self.process.pid, 19)
+            os.setpriority(os.PRIO_PGRP, self._process.pid, 19)
+
+    def keep_alive(self, stop: threading.Event, notify: Notify) -> None:
+        """From now on, start the server again whenever it dies."""
+
+        def watch() -> None:
+            while not stop.wait(2):
+                with suppress(SweepstoneError, OSError, Stopped):
+                    with self._mutex:
+                        if self._closed or self._process.poll() is None:
+                            continue
+                        notify(f"The Prefect server ended, and is being started again. {self._last_words()}")
+                        self._running.close()
+                        self._start(socket.create_server(self._address, family=self._family))
+                    self.wait_until_ready(stop)
+
+        threading.Thread(target=watch, daemon=True).start()
+
+    def close(self) -> None:
+        with self._mutex, self._running:
+            self._closed = True
+            with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+                os.killpg(self._process.pid, signal.SIGTERM)
+                self._process.wait(_STOP_GRACE_S)
+            self._process.kill()
+            self._process.wait()
 
 
 @contextmanager
@@ -61,7 +107,7 @@ def server_process(
     """Start a server and return at once. `variables` are its Prefect settings; the user's are not read."""
     try:
         home = home_dir() / "prefect"
-        home.mkdir(parents=True, exist_ok=True)
+        home.mkdir(mode=0o700, parents=True, exist_ok=True)
     except OSError as error:
         raise SweepstoneError(f"cannot create {home}: {error.strerror}. SWEEPSTONE_HOME moves it.") from error
     try:
@@ -69,9 +115,7 @@ def server_process(
             (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
         )
     except OSError as error:
-        raise SweepstoneError(
-            f"cannot listen on {host} port {port}: {os.strerror(error.errno or 0)}"
-        ) from error
+        raise SweepstoneError(f"cannot listen on {host} port {port}: {error.strerror}") from error
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
     auth = {"PREFECT_SERVER_API_AUTH_STRING": auth_string} if auth_string else {}
     settings = {
@@ -83,26 +127,9 @@ def server_process(
     reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
     address = f"[{reachable}]" if ":" in reachable else reachable
     server = Server(f"http://{address}:{listener.getsockname()[1]}/api", auth_string)
-
     with scratch_folder() as folder:
-        with listener, (folder / "server.log").open("wb") as log:
-            # A process group, not a session: Linux shares the CPU between sessions whatever their priority.
-            process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "sweepstone.flows.server", str(listener.fileno())],
-                env={**inherited, **settings, **auth, **variables},
-                cwd=home,
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                pass_fds=[listener.fileno()],
-                process_group=0,
-            )
-        with janitor.guarded("group", process.pid):
-            try:
-                yield ServerProcess(server, process, folder / "server.log")
-            finally:
-                with suppress(ProcessLookupError, subprocess.TimeoutExpired):
-                    os.killpg(process.pid, signal.SIGTERM)
-                    process.wait(_STOP_GRACE_S)
-                process.kill()
-                process.wait()
+        process = ServerProcess(
+            server, listener, {**inherited, **settings, **variables, **auth}, folder / "server.log"
+        )
+        with closing(process):
+            yield process

@@ -55,7 +55,17 @@ def _build(
         run_tool(
             what, [uv, "venv", "--quiet", "--no-project", "--python", require_python(), folder], stop=stop
         )
-        command = [python, "-I", INSTALLER, "--uv", uv, "--lock", lock.path, "--bytecode-from", folder.parent]
+        command: list[str | Path] = [
+            python,
+            "-I",
+            INSTALLER,
+            "--uv",
+            uv,
+            "--lock",
+            lock.path,
+            "--bytecode-from",
+            folder.parent,
+        ]
         run_tool(what, [*command, "--", *requirements], index_variables(), stop)
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)

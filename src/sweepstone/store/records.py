@@ -47,7 +47,5 @@ class CellResult:
     samples: dict[str, list[Any]] = field(default_factory=dict)
     log: str = ""
     trace: bytes | None = None
-
-    @property
-    def failed(self) -> bool:
-        return self.row["status"] in FAILED_STATUSES
+    #: The environment or the engine failed, not the cell, so another try or host may do better.
+    hosts_fault: bool = False

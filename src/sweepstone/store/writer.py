@@ -9,7 +9,7 @@ from typing import Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from filelock import FileLock, Timeout
+from filelock import BaseFileLock, FileLock, Timeout
 
 from sweepstone.errors import InputError
 from sweepstone.store.format import prepare
@@ -31,6 +31,20 @@ CHUNK_ROWS = {"cells": 256, "phases": 2_000, "samples": 10_000}
 
 # Cells that an interrupted run never finished have a chunk of their own, which resuming removes.
 CANCELLED_CHUNK = "cancelled"
+
+
+def _run_lock(root: Path, run_id: str) -> BaseFileLock:
+    return FileLock(root / "partial" / f"{file_stem(run_id)}-lock", thread_local=False)
+
+
+def is_being_written(root: Path, run_id: str) -> bool:
+    if not (root / "partial").is_dir():
+        return False
+    try:
+        with _run_lock(root, run_id).acquire(timeout=0):
+            return False
+    except OSError:  # Held, or not ours to ask about.
+        return True
 
 
 class _OpenChunk:
@@ -58,7 +72,7 @@ class RunWriter:
         #: The cells that have their row.
         self.done: set[str] = set()
         prepare(root)
-        self._lock = FileLock(root / "partial" / f"{self._stem}-lock", thread_local=False)
+        self._lock = _run_lock(root, run.run_id)
         with writing(root):
             try:
                 self._lock.acquire(timeout=0)

@@ -1,0 +1,36 @@
+"""The launch of a flow run that the server started, in the store of `sweepstone up`."""
+
+from collections.abc import Sequence
+
+from prefect import get_run_logger
+from prefect.client.orchestration import get_client
+from prefect.runtime import flow_run
+
+from sweepstone.runners.launch import Launch, Listener, stored_plan
+from sweepstone.store import Store
+from sweepstone.sweep.model import Plan
+
+
+class _FlowLog(Listener):
+    def __init__(self) -> None:
+        self.logger = get_run_logger()
+
+    def notice(self, message: str) -> None:
+        self.logger.info("%s", message)
+
+
+def deployed_launch(
+    plan: Plan, pool: str, origin: str | None = None, only: Sequence[str] | None = None
+) -> Launch:
+    """A new run, or the one that this flow run began before a restart. With `origin`, a confirmation."""
+    store, source = Store(), {"flow_run": flow_run.id}
+    begun = next((run for run in store.runs() if (run.source, run.origin) == (source, origin)), None)
+    if begun:
+        launch = Launch.resumed(store, begun, stored_plan(begun))
+    else:
+        launch = Launch.new(plan, store.path, pool, "confirmation" if origin else "run", origin, only, source)
+    launch.listener = _FlowLog()
+    if not origin:
+        with get_client(sync_client=True) as client:
+            client.set_flow_run_name(flow_run.id, f"{launch.run.sweep} {launch.run.run_id}")
+    return launch

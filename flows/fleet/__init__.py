@@ -1,0 +1,1 @@
+"""Running a sweep on the workers of a pool. Hosts share nothing but the Prefect server."""

@@ -1,0 +1,60 @@
+"""The nightly flow: run a deployed sweep, confirm what looks slower, publish the findings."""
+
+from contextlib import suppress
+from typing import Any
+
+from prefect import flow
+from prefect.client.orchestration import SyncPrefectClient, get_client
+from prefect.client.schemas.objects import State
+from prefect.states import Completed, Failed
+
+from sweepstone.errors import SweepstoneError
+from sweepstone.flows.deployed import deployed_launch
+from sweepstone.flows.fleet import parcels
+from sweepstone.flows.fleet.mail import Mailbox
+from sweepstone.flows.sweep import conduct
+from sweepstone.paths import store_dir
+from sweepstone.runners.locks import short_hash
+from sweepstone.tasks.findings import check_night, notify, publish_findings, refresh_report
+
+
+def deployed_mailbox(client: SyncPrefectClient, sweep: str) -> Mailbox:
+    return Mailbox(client, f"deployed-{short_hash(sweep)}")
+
+
+@flow(name="nightly", persist_result=False)
+def run_nightly(sweep: str, pool: str) -> State[Any]:
+    """Run a deployed sweep, check it against its history, and refresh the report.
+
+    Args:
+        sweep: The name of a sweep that `sweepstone deploy` has sent.
+        pool: The work pool that measures it.
+    """
+    with get_client(sync_client=True) as client:
+        # Its files are kept in the store, where `rerun` will need them.
+        plan = parcels.receive_sweep(deployed_mailbox(client, sweep), store_dir() / "sweeps")
+    with deployed_launch(plan, pool) as night:
+        state, _ = conduct(night)
+    if state.is_cancelled():
+        return state
+
+    checked = check_night(night)
+    if suspects := sorted({finding.cell_id for finding in checked.findings.suspects}):
+        with (
+            suppress(SweepstoneError),
+            deployed_launch(night.plan, pool, night.run.run_id, suspects) as again,
+        ):
+            if (confirmation := conduct(again)[0]).is_cancelled():
+                return confirmation
+        checked = check_night(night)
+
+    # Each is its own task, so that a chat service that is down does not cost the report.
+    closing = [publish_findings(checked, return_state=True), refresh_report(checked, return_state=True)]
+    if plan.notify and checked.is_alarming:
+        closing.append(notify(checked, plan.notify, return_state=True))
+    message = f"{state.message}. {checked.summary}"
+    if troubles := [str(task.message) for task in closing if not task.is_completed()]:
+        return Failed(message=" ".join([message, *troubles]))
+    if not state.is_completed():
+        return Failed(message=message)
+    return Completed(name="Regressed" if checked.findings.regressions else "Completed", message=message)

@@ -1,0 +1,81 @@
+"""`sweepstone up`, `worker` and `deploy`."""
+
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, cast
+
+import typer
+
+from sweepstone.cli.console import note
+from sweepstone.cli.options import StoreOption
+from sweepstone.paths import store_dir
+
+if TYPE_CHECKING:
+    from sweepstone.sweep.model import Runner
+
+
+class RunnerName(StrEnum):
+    docker = "docker"
+    venv = "venv"
+    local = "local"
+
+
+RunnerOption = Annotated[
+    RunnerName | None,
+    typer.Option(
+        case_sensitive=False, help="For sweeps that name no runner.", show_default="docker, if it answers"
+    ),
+]
+
+
+def _runner(name: RunnerName | None) -> "Runner | None":
+    return cast("Runner | None", name and name.value)
+
+
+def up(
+    port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 4200,
+    host: Annotated[str, typer.Option(help="Any other address needs PREFECT_API_AUTH_STRING.")] = "127.0.0.1",
+    database: Annotated[
+        str | None,
+        typer.Option(
+            metavar="URL", envvar="SWEEPSTONE_DATABASE_URL", help="A PostgreSQL URL.", show_default="SQLite"
+        ),
+    ] = None,
+    no_worker: Annotated[bool, typer.Option("--no-worker", help="Measure nothing on this host.")] = False,
+    runner: RunnerOption = None,
+    store: StoreOption = None,
+) -> None:
+    """Start the Prefect server and UI, the sweep deployments and a local worker."""
+    from sweepstone.flows.fleet import services
+
+    services.up(store_dir(store), host, port, database, not no_worker, _runner(runner), note)
+
+
+def worker(
+    pool: Annotated[str | None, typer.Option(help="Created if needed.", show_default="default")] = None,
+    name: Annotated[
+        str | None, typer.Option(help="Unique in the pool.", show_default="the host's name")
+    ] = None,
+    runner: RunnerOption = None,
+) -> None:
+    """Serve a work pool from this host: a slot per GPU, or one CPU slot."""
+    from sweepstone.flows.fleet import services
+
+    services.work(pool, name, _runner(runner), note)
+
+
+def deploy(
+    sweep: Annotated[str, typer.Argument(help="A YAML file or a bundled sweep's name.")],
+    pool: Annotated[str | None, typer.Option(show_default="the live pool with the most GPUs")] = None,
+    cron: Annotated[str | None, typer.Option(help="Replaces the sweep's own schedule.")] = None,
+) -> None:
+    """Register a sweep and its schedule with the server."""
+    from sweepstone.flows.fleet import services
+    from sweepstone.sweep import Schedule, plan_sweep
+    from sweepstone.sweep.nodes import Node
+    from sweepstone.sweep.sections import read_cron
+
+    plan = plan_sweep(sweep)
+    schedule = plan.schedule
+    if cron is not None:
+        schedule = Schedule(read_cron(Node(cron, "--cron")), schedule.timezone if schedule else "UTC")
+    print(services.deploy(plan, pool, schedule, note))
