@@ -277,3 +277,37 @@ doubled = Problem(
 @doubled.on("numpy", "torch", "jax")
 def build_doubled(cell):
     return lambda x: 2 * x
+
+
+metronome = Problem("metronome", params={"lose_gpu": ""}, flops=1e9, items=4)
+
+
+@metronome.on("command")  # The one framework that can be given a GPU that does not exist.
+def build_metronome(cell):
+    """A step that makes up for lost time, so that it takes 1 ms on average on any host."""
+    calls, start_s = itertools.count(1), time.monotonic()
+
+    def step():
+        call = next(calls)
+        if call == 600 and cell.params["lose_gpu"]:
+            Path(cell.params["lose_gpu"], "lost").touch()
+        spin(start_s + call * 1e-3 - time.monotonic())
+
+    return step
+
+
+scripted = Problem(
+    "scripted", params={"course": "steady", "gflop": 1e-9}, flops=lambda cell: cell.params["gflop"] * 1e9
+)
+
+
+@scripted.on("numpy")
+def build_scripted(cell):
+    """Reports times that follow a course, whatever the host is doing."""
+    calls = itertools.count()
+    course = {
+        "steady": lambda call: 1.0,
+        "rising": lambda call: 1 + 0.01 * call,
+        "scattered": lambda call: 1.0 + call % 3,
+    }[cell.params["course"]]
+    return lambda: time.sleep(0.01) or Timed(None, course(next(calls)))
