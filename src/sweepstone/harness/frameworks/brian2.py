@@ -43,6 +43,8 @@ class BrianAdapter(Adapter):
         else:
             # The default, `auto`, turns to NumPy when Cython cannot compile.
             brian2.prefs.codegen.target = self.cell.variant
+            # Its unit check of `exprel` formats the whole result as text, on every call of every time step.
+            brian2.prefs.codegen.runtime.numpy.discard_units = True
 
     def verify_result(self, result: Any) -> None:
         for path, leaf in named_leaves(result):
@@ -55,6 +57,7 @@ def _remove_debug_files(logger: Any) -> None:
     logging.getLogger("brian2").removeHandler(logger.file_handler)
     for path in filter(None, (logger.tmp_log, logger.tmp_script)):
         Path(path).unlink(missing_ok=True)
+    logger.tmp_log = logger.tmp_script = None
 
 
 def require_programs(cell: Cell, *others: str) -> None:

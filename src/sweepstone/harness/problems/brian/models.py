@@ -56,7 +56,7 @@ def _brunel_hakim(params: Params) -> Expectation:
         {"neurons": n},
         n * min(n, 1000),
         Bands(ranges, 5000, 1.0),
-        lambda state: {"spectral_peak_hz": spectral_peak_hz(state["population.rate"])},
+        lambda state: {"spectral_peak_hz": spectral_peak_hz(state["population.spikes"])},
     )
 
 
@@ -91,7 +91,7 @@ def _validate(expect: Callable[[Params], Expectation], cell: Cell) -> None:
         raise ValueError(f"n must be a whole number from 1 to {_MAX_INDEX:,}, not {n!r}")
     if (
         type(duration_s) not in (int, float)
-        or not DT_S <= duration_s < math.inf
+        or not DT_S <= duration_s < 1e9
         or not math.isclose(time_steps(cell.params) * DT_S, duration_s)
     ):
         raise ValueError(f"duration_s must be a multiple of the time step, {DT_S} s, not {duration_s!r}")

@@ -29,11 +29,13 @@ _GATES = """
     u = v/mV + 63 : 1
     alpha_m = 0.32*4/exprel((13 - u)/4)/ms : Hz
     beta_m = 0.28*5/exprel((u - 40)/5)/ms : Hz
-    alpha_h = 0.128*exp((17 - u)/18)/ms : Hz
-    beta_h = 4/(1 + exp((40 - u)/5))/ms : Hz
+    alpha_h = 0.128*exp((17 - u)/slope_alpha_h)/ms : Hz
+    beta_h = 4/(1 + exp((40 - u)/slope_beta_h))/ms : Hz
     alpha_n = 0.032*5/exprel((15 - u)/5)/ms : Hz
-    beta_n = 0.5*exp((10 - u)/40)/ms : Hz
+    beta_n = 0.5*exp((10 - u)/slope_beta_n)/ms : Hz
 """
+# As literals, SymPy turns exp(-u/18) into a power of exp(v/mV), which underflows float32 below -87 mV.
+_SLOPES = {"slope_alpha_h": 18.0, "slope_beta_h": 5.0, "slope_beta_n": 40.0}
 
 
 class Circuit:
@@ -103,7 +105,7 @@ class Circuit:
         ]
 
     def run(self, duration_s: float, **options: Any) -> None:
-        self.network.run(duration_s * second, namespace={}, **options)
+        self.network.run(duration_s * second, namespace=_SLOPES, **options)
 
 
 def _plasticity(unit: str, tau: str, rise: str, fall: str, ceiling: str) -> dict[str, str]:

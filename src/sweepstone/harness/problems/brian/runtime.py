@@ -2,6 +2,7 @@
 
 import gc
 import shutil
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -22,6 +23,8 @@ from sweepstone.harness.step import Step, Timed
 
 
 def build(cell: Cell) -> Step:
+    # After a run Brian compares the state with 1e50, which float32 cannot hold.
+    warnings.filterwarnings("ignore", "overflow encountered in cast", module="brian2.groups.group")
     folder = Path(cell.work_dir).absolute() / f"brian-{cell.variant}"
     # Brian's usual cache, in the home folder, would make the time to compile depend on earlier runs.
     brian2.prefs.codegen.runtime.cython.cache_dir = str(folder)
