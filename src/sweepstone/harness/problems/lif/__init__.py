@@ -14,6 +14,8 @@ from sweepstone.harness.cell import PRECISIONS, Cell
 from sweepstone.harness.problem import Problem
 from sweepstone.harness.problems.lif import check, model
 
+_FP32 = ("fp32", "tf32")
+
 
 def _validate(cell: Cell) -> None:
     for name in ("n", "steps"):
@@ -54,4 +56,22 @@ def _built_by(module: str) -> Callable[[Cell], Any]:
 
 
 lif.on("torch", "torch:compile", precisions=PRECISIONS)(_built_by("on_torch"))
+lif.on("torch:fused")(_built_by("fused"))
 lif.on("jax", precisions=PRECISIONS)(_built_by("on_jax"))
+lif.on("snntorch", "snntorch:compile")(_built_by("on_snntorch"))
+lif.on("norse", "norse:compile")(_built_by("on_norse"))
+lif.on("spikingjelly", "spikingjelly:compile")(_built_by("on_spikingjelly"))
+lif.on("spyx")(_built_by("on_spyx"))
+lif.on(
+    "sinabs",
+    "sinabs:compile",
+    precisions=_FP32,
+    reason="Sinabs makes its spikes and state fp32, whatever the precision",
+)(_built_by("on_sinabs"))
+lif.on(
+    "rockpool",
+    "rockpool:jax",
+    "rockpool:exodus",
+    precisions=_FP32,
+    reason="Rockpool's neurons compute in fp32, whatever the precision",
+)(_built_by("on_rockpool"))

@@ -1,4 +1,4 @@
-"""What every JAX back end shares: the step around its network."""
+"""What the JAX back ends share: the step around a network."""
 
 from collections.abc import Callable
 from typing import Any
@@ -11,35 +11,45 @@ from sweepstone.harness.problems.lif import model
 from sweepstone.harness.step import Step
 
 
-def step_of(cell: Cell, network: Callable[[Any, Any], Any]) -> Step:
-    """The step for `network(x, weight) -> spikes`: one jitted call, or two where its phases are timed."""
-    if not model.is_training(cell):
-        infer = jax.jit(lambda x, weight: {"spikes": network(x, weight)})
+def step_of(cell: Cell, network: Callable[..., Any], *arguments: Any) -> Step:
+    """The step for `network(x, weight, ...) -> spikes`: one jitted call, or two to time its phases.
 
-        def infer_in_phases(x: Any, weight: Any) -> Any:
-            with phase("forward"):
-                return jax.block_until_ready(infer(x, weight))
+    `arguments` replace the cell's inputs, for a library that needs more or needs them rearranged.
+    """
+    call, phased = _training(network) if model.is_training(cell) else _inference(network)
+    if arguments:
+        return Step(lambda *_: call(*arguments), phased=lambda *_: phased(*arguments))
+    return Step(call, phased=phased)
 
-        return Step(infer, phased=infer_in_phases)
 
-    def forward(x: Any, weight: Any) -> tuple[Any, Any]:
-        return jax.vjp(lambda weight: network(x, weight), weight)  # type: ignore[no-any-return]
+def _inference(network: Callable[..., Any]) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    infer = jax.jit(lambda *arguments: {"spikes": network(*arguments)})
+
+    def infer_in_phases(*arguments: Any) -> Any:
+        with phase("forward"):
+            return jax.block_until_ready(infer(*arguments))
+
+    return infer, infer_in_phases
+
+
+def _training(network: Callable[..., Any]) -> tuple[Callable[..., Any], Callable[..., Any]]:
+    def forward(x: Any, weight: Any, *rest: Any) -> Any:
+        return jax.vjp(lambda weight: network(x, weight, *rest), weight)
 
     def backward(spikes: Any, pull_back: Any) -> Any:
         return pull_back(jax.numpy.ones_like(spikes))[0]  # The loss is the spikes' sum.
 
-    def train(x: Any, weight: Any) -> dict[str, Any]:
-        spikes, pull_back = forward(x, weight)
+    def train(*arguments: Any) -> dict[str, Any]:
+        spikes, pull_back = forward(*arguments)
         return {"spikes": spikes, "gradient": backward(spikes, pull_back)}
 
     jitted_forward, jitted_backward = jax.jit(forward), jax.jit(backward)
 
-    # A phase waits only for arrays that are still alive when it ends, so each result is bound inside it.
-    def train_in_phases(x: Any, weight: Any) -> dict[str, Any]:
+    def train_in_phases(*arguments: Any) -> dict[str, Any]:
         with phase("forward"):
-            spikes, pull_back = jitted_forward(x, weight)
+            spikes, pull_back = jitted_forward(*arguments)
         with phase("backward"):
             gradient = jitted_backward(spikes, pull_back)
         return {"spikes": spikes, "gradient": gradient}
 
-    return Step(jax.jit(train), phased=train_in_phases)
+    return jax.jit(train), train_in_phases

@@ -27,8 +27,8 @@ SURROGATES: dict[str, Callable[[Any], Any]] = {
 
 
 def surrogate_of(cell: Cell) -> str:
-    """Norse takes no surrogate of the user's own, so it is checked against one that it has."""
-    return "superspike" if cell.base == "norse" else "window"
+    """Norse takes no surrogate of the user's own, and SpikingJelly none in its fused kernels."""
+    return "superspike" if cell.base in ("norse", "spikingjelly") else "window"
 
 
 def is_training(cell: Cell) -> bool:

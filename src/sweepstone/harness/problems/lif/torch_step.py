@@ -1,4 +1,4 @@
-"""What every torch back end shares: the step around its network, and loops that `torch.compile` can take."""
+"""What the torch back ends share: the step around a network, and the loop over time."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,36 +6,52 @@ from typing import Any
 import torch
 
 from sweepstone.harness.cell import Cell
+from sweepstone.harness.frameworks.base import Unverified
 from sweepstone.harness.phases import phase
 from sweepstone.harness.problems.lif import model
 
 # Compiling all 500 steps as one graph takes more than ten minutes.
 COMPILED_STEPS = 10
 
-#: `neurons(current, state) -> spikes, state` for one time step.
+#: `(currents, v) -> spikes, v`, for one time step or for a sequence.
 Neurons = Callable[[Any, Any], tuple[Any, Any]]
 
 
-def step_of(cell: Cell, network: Callable[[Any], Any], weight: Any, gain: float = 1.0) -> Callable[..., Any]:
-    """The step for `network(x) -> spikes`, which holds `gain`·W, transposed like a Linear's, in `weight`."""
-    return step_from(cell, lambda x, _: network(x), lambda _: weight, gain, transposed=True)
+class Spike(torch.autograd.Function):
+    """The model's spike and surrogate, of a potential that is measured from `origin`."""
+
+    @staticmethod
+    def forward(context: Any, u: Any, origin: float) -> Any:
+        context.save_for_backward(u)
+        context.origin = origin
+        return (u >= model.THRESHOLD - origin).to(u.dtype)
+
+    @staticmethod
+    def backward(context: Any, gradient: Any) -> tuple[Any, None]:
+        (u,) = context.saved_tensors
+        return gradient * (u >= model.WINDOW_START - context.origin), None
 
 
-def step_from(
-    cell: Cell,
-    network: Callable[[Any, Any], Any],
-    parameter: Callable[[Any], Any],
-    gain: float = 1.0,
-    transposed: bool = False,
+def linear_of(weight: Any, layer: Callable[..., Any] = torch.nn.Linear) -> Any:
+    """A linear layer that computes x·`weight`, and shares its memory."""
+    with torch.device("meta"):
+        linear = layer(*weight.shape, bias=False)
+    linear.weight = torch.nn.Parameter(weight.T)
+    return linear
+
+
+def step_of(
+    cell: Cell, network: Callable[[Any], Any], weight: Any, gain: float = 1.0, transposed: bool = True
 ) -> Callable[..., Any]:
-    def infer(x: Any, weight: Any) -> dict[str, Any]:
-        with torch.no_grad(), phase("forward"):
-            return {"spikes": network(x, weight)}
+    """The step for `network(x) -> spikes`. Its parameter `weight` is `gain`·W, transposed as in a Linear."""
 
-    def train(x: Any, weight: Any) -> dict[str, Any]:
-        weight = parameter(weight)
+    def infer(x: Any, _: Any) -> dict[str, Any]:
+        with torch.no_grad(), phase("forward"):
+            return {"spikes": network(x)}
+
+    def train(x: Any, _: Any) -> dict[str, Any]:
         with phase("forward"):
-            spikes = network(x, weight)
+            spikes = network(x)
             # Scaling the loss undoes the gain without another pass over the gradient.
             loss = spikes.sum() * gain
         with phase("backward"):
@@ -45,26 +61,41 @@ def step_from(
     return train if model.is_training(cell) else infer
 
 
-def over_time(cell: Cell, neurons: Neurons) -> Callable[[Any, Any], Any]:
-    """`run(currents, state) -> spikes` over all time steps. The variant `compile` compiles it in chunks."""
+def looped(neurons: Neurons) -> Neurons:
+    """Neurons that take a sequence, from neurons that take one time step."""
 
-    def run(currents: Any, state: Any) -> tuple[Any, Any]:
+    def run(currents: Any, v: Any) -> tuple[Any, Any]:
         spikes = []
         # Indexing instead would make the backward pass fill a whole sequence with zeros at each step.
         for current in currents.unbind():
-            spike, state = neurons(current, state)
+            spike, v = neurons(current, v)
             spikes.append(spike)
-        return torch.stack(spikes), state
+        return torch.stack(spikes), v
 
-    if cell.variant != "compile":
-        return lambda currents, state: run(currents, state)[0]
-    run_chunk = torch.compile(run, dynamic=False, fullgraph=True)
+    return run
 
-    def run_chunks(currents: Any, state: Any) -> Any:
+
+def from_rest(cell: Cell, run: Neurons) -> Callable[[Any], Any]:
+    """`currents -> spikes`, from v = 0. For the variant `compile`, `run` is compiled for a chunk of steps."""
+    if cell.variant == "compile":
+        run = _in_chunks(torch.compile(run, dynamic=False, fullgraph=True))
+
+    def spikes_of(currents: Any) -> Any:
+        spikes, v = run(currents, currents.new_zeros(currents.shape[1:]))
+        if v.dtype != currents.dtype:
+            raise Unverified(f"the neurons' state is {v.dtype}, but the cell is {cell.precision}")
+        return spikes
+
+    return spikes_of
+
+
+def _in_chunks(run: Neurons) -> Neurons:
+    def run_chunks(currents: Any, v: Any) -> tuple[Any, Any]:
+        v.requires_grad_(currents.requires_grad)  # Or the first chunk would be compiled apart from the rest.
         chunks = []
         for chunk in currents.split(COMPILED_STEPS):
-            spikes, state = run_chunk(chunk, state)
+            spikes, v = run(chunk, v)
             chunks.append(spikes)
-        return torch.cat(chunks)
+        return torch.cat(chunks), v
 
     return run_chunks

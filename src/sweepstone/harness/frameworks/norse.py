@@ -1,0 +1,15 @@
+"""Norse."""
+
+from sweepstone.harness.frameworks.base import Framework, Variant
+from sweepstone.harness.frameworks.torch import PRELOAD, TorchAdapter, compiled
+
+_PRELOAD = (*PRELOAD, "sweepstone.harness.problems.lif.without_torchscript", "norse.torch")
+
+FRAMEWORK = Framework(
+    "norse",
+    package="norse",
+    variants={
+        "eager": Variant(TorchAdapter, _PRELOAD),
+        "compile": Variant(TorchAdapter, (*_PRELOAD, "torch._inductor.compile_fx"), wrap=compiled),
+    },
+)

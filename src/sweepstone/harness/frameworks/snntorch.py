@@ -1,0 +1,15 @@
+"""snnTorch."""
+
+from sweepstone.harness.frameworks.base import Framework, Variant
+from sweepstone.harness.frameworks.torch import PRELOAD, TorchAdapter, compiled
+
+_PRELOAD = (*PRELOAD, "snntorch")
+
+FRAMEWORK = Framework(
+    "snntorch",
+    package="snntorch",
+    variants={
+        "eager": Variant(TorchAdapter, _PRELOAD),
+        "compile": Variant(TorchAdapter, (*_PRELOAD, "torch._inductor.compile_fx"), wrap=compiled),
+    },
+)
