@@ -115,9 +115,7 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     options = parser.parse_args()
 
-    print(
-        f"gemm, fp32, {options.device}, {cpu_device().name}, threads: {options.threads}, rounds: {options.rounds}\n"
-    )
+    print(f"gemm in fp32 on {options.device}, host: {cpu_device().name}, threads: {options.threads}\n")
     print("| Framework | n | Sweepstone (ms) | Peer (ms) | Sweepstone / peer | Peer / peer (control) |")
     print("|---|--:|--:|--:|--:|--:|")
     for framework in PEERS:

@@ -49,7 +49,9 @@ def peers(cell, result):
     watch.first_call()
     for _ in range(20_000):
         watch.read(readings)
-    loop_s = statistics.median(timeit.repeat(bare, number=10_000, repeat=101)) / 10_000
+    call = "step().block_until_ready()" if cell.base == "jax" else "step()"
+    timer = timeit.Timer(call, globals={"step": lambda: result})
+    loop_s = statistics.median(timer.repeat(101, 1000)) / 1000
     return {"timeit_s": loop_s, "unbatched_s": statistics.median(readings.time_s)}
 
 empty = Problem("empty", params={"phase": False}, metrics=peers)
@@ -75,11 +77,12 @@ def change(ratios: list[float]) -> str:
 
 
 def monitoring(monitors: dict[str, Monitor | None], threads: int, duration_s: float) -> None:
-    def stretch(monitor: Monitor | None) -> tuple[float, float]:
+    def stretch(monitor: Monitor | None) -> tuple[float, float, float]:
+        """Its start and end, and the share of a core that this process took."""
         with Watch(monitor, os.getpid()) if monitor else nullcontext():
-            start_s = time.monotonic()
+            start_s, used_s = time.monotonic(), time.process_time()
             time.sleep(STRETCH_S)
-            return start_s, time.monotonic()
+            return start_s, time.monotonic(), (time.process_time() - used_s) / STRETCH_S
 
     pairs, rng = [], random.Random(0)
     with ThreadPoolExecutor(1) as pool:
@@ -92,7 +95,7 @@ def monitoring(monitors: dict[str, Monitor | None], threads: int, duration_s: fl
     assert_passed(outcome := running.result())
     starts, times = outcome["samples"]["start_s"], outcome["samples"]["time_s"]
 
-    def within(start_s: float, end_s: float) -> list[float]:
+    def within(start_s: float, end_s: float, _: float) -> list[float]:
         return times[bisect(starts, start_s) : bisect(starts, end_s)]
 
     for side in monitors:
@@ -102,7 +105,8 @@ def monitoring(monitors: dict[str, Monitor | None], threads: int, duration_s: fl
             change([average(on) / average(off) for on, off in found])
             for average in (statistics.median, statistics.fmean)
         )
-        print(f"| {side} | {threads} | {len(found)} | {' | '.join(changes)} |", flush=True)
+        core = statistics.median(spans[True][2] - spans[False][2] for name, spans in pairs if name == side)
+        print(f"| {side} | {threads} | {len(found)} | {' | '.join(changes)} | {core:.2%} |", flush=True)
 
 
 def empty_steps(folder: Path) -> None:
@@ -114,12 +118,10 @@ def empty_steps(folder: Path) -> None:
         time_s = statistics.median(times_s)
         print(f"| {name} | {time_s * 1e9:.0f} | {loop_s * 1e9:.0f} | {(time_s - loop_s) * 1e9:+.0f} |")
 
-    print(
-        "\n| Empty step | Harness (ns) | `timeit` of an empty function (ns) | Added (ns) |\n|---|--:|--:|--:|"
-    )
+    print("\n| Empty step | Harness (ns) | `timeit` (ns) | Added (ns) |\n|---|--:|--:|--:|")
     for name, framework, in_phase in [
         ("torch", "torch", False),
-        ("JAX, with the wait for its result", "jax", False),
+        ("JAX, both sides waiting for the result", "jax", False),
         ("NumPy, inside a `phase`", "numpy", True),
         ("NumPy", "numpy", False),
     ]:
@@ -156,9 +158,8 @@ def main() -> None:
             "None (control)": None,
         }
         print(f"{cpu_device().name}, {physical_cores()} cores\n")
-        print(
-            "| Monitor | Threads | Pairs | Change in `time_s` | Change in the mean |\n|---|--:|--:|--:|--:|"
-        )
+        print("| Monitor | Threads | Pairs | Change in `time_s` | Change in the mean | Share of a core |")
+        print("|---|--:|--:|--:|--:|--:|")
         for threads in sorted({1, physical_cores()}):
             monitoring(monitors, threads, options.seconds)
         empty_steps(Path(folder))

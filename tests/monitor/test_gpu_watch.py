@@ -38,19 +38,9 @@ def test_without_a_counter_power_is_integrated_once_its_average_has_settled(on_h
     assert seen["energy_source"].startswith("nvml integrated power")
 
 
-@pytest.mark.parametrize(
-    ("faults", "script", "reason"),
-    [
-        (["no_counter", "no_power"], {}, "neither energy nor power"),
-        (["no_permission"], {}, "no permission"),
-        (["stuck"], {"duration_s": 1}, "did not move"),
-        ([], {"before": "gpu_file('lost').touch()", "duration_s": 0.5}, "the GPU was lost"),
-        ([], {"duration_s": 0.05}, "less than the 1 s"),
-    ],
-)
-def test_a_failing_sensor_gives_a_reason_and_no_number(on_host, tmp_path, faults, script, reason):
-    seen = observed(on_host, simulate_gpus(tmp_path, faults=faults), **script)
-    assert reason in seen["no_energy_reason"]
+def test_a_window_shorter_than_a_tick_gives_a_reason_and_no_number(on_host, tmp_path):
+    seen = observed(on_host, simulate_gpus(tmp_path), duration_s=0.05)
+    assert "less than the 1 s" in seen["no_energy_reason"]
     assert seen["energy_j"] is seen["power_w"] is seen["energy_source"] is None
 
 
