@@ -1,6 +1,7 @@
 """`sweepstone plan`: the cells of a sweep, and what is skipped and why."""
 
 import dataclasses
+import functools
 import json
 from typing import TYPE_CHECKING, Any
 
@@ -50,26 +51,23 @@ def _outlook(cell: "PlannedCell", device: str, has_gpu: bool) -> tuple[str | Non
 
 
 def _print_json(planned: "Plan", outlook: list[tuple[str | None, str | None]]) -> None:
-    # What all cells share is encoded once: it is most of a row, and there may be 250,000 rows.
-    shared = json.dumps({"runner": planned.runner, "settings": dataclasses.asdict(planned.settings)})[1:]
-    rows = (
-        {
-            "sweep": planned.name,
-            "cell_id": cell.cell_id,
-            "framework": cell.framework,
-            "variant": cell.variant,
-            "problem": cell.problem,
-            "problem_version": cell.problem_version,
-            "params": cell.params,
-            "batch_size": cell.batch_size,
-            "precision": cell.precision,
-            "device": device,
-            "status": "skipped" if reason else None,
-            "reason": reason,
-        }
-        for cell, (device, reason) in zip(planned.cells, outlook, strict=True)
-    )
-    print("[" + ",\n ".join(f"{json.dumps(row)[:-1]}, {shared}" for row in rows) + "]")
+    """Whatever cells share is encoded once. Encoding each row whole takes as long as planning it."""
+    text = functools.cache(json.dumps)
+    shared = json.dumps({"runner": planned.runner, "settings": dataclasses.asdict(planned.settings)})[1:-1]
+    params: dict[int, str] = {}
+    rows = []
+    for cell, (device, reason) in zip(planned.cells, outlook, strict=True):
+        if id(cell.params) not in params:
+            params[id(cell.params)] = json.dumps(cell.params)
+        rows.append(
+            f'{{"sweep": {text(planned.name)}, "cell_id": "{cell.cell_id}", '
+            f'"framework": {text(cell.framework)}, "variant": {text(cell.variant)}, '
+            f'"problem": {text(cell.problem)}, "problem_version": {text(cell.problem_version)}, '
+            f'"params": {params[id(cell.params)]}, "batch_size": {cell.batch_size}, '
+            f'"precision": {text(cell.precision)}, "device": {text(device)}, '
+            f'"status": {text("skipped" if reason else None)}, "reason": {text(reason)}, {shared}}}'
+        )
+    print("[", ",\n ".join(rows), "]", sep="")
 
 
 def _print_table(planned: "Plan", outlook: list[tuple[str | None, str | None]]) -> None:

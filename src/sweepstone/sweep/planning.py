@@ -211,5 +211,7 @@ def _located(environment: Environment, folder: Path) -> Environment:
 
 def _fingerprint(cells: list[PlannedCell], meaning: Mapping[str, Any]) -> str:
     # An id covers neither a command's arguments nor the defaults, which are in the files or the version.
-    identities = sorted((cell.cell_id, cell.command or ()) for cell in cells)
+    identities = sorted(
+        cell.cell_id + json.dumps(cell.command) if cell.command else cell.cell_id for cell in cells
+    )
     return hashlib.sha256(json.dumps([identities, meaning], sort_keys=True).encode()).hexdigest()[:16]
