@@ -23,7 +23,9 @@ class CheckedNight:
         self.store, self.run = Store(launch.store), launch.run
         self.findings = check_run(self.store, self.run)
         self.summary = summary(self.findings)
-        self.is_alarming = bool(self.findings.regressions or self.findings.newly_failing)
+        # A regression stays listed for some nights, but people hear of it once.
+        regressed = any(finding.new for finding in self.findings.regressions)
+        self.is_alarming = regressed or bool(self.findings.newly_failing)
 
 
 @task(name="check", task_run_name="check", cache_policy=NO_CACHE, persist_result=False)
@@ -40,7 +42,7 @@ def publish_findings(night: CheckedNight) -> None:
         findings_markdown(findings), artifact_key("findings", run.sweep), f"Run {run.run_id}"
     )
     emit_event(
-        "sweepstone.check.alert" if night.is_alarming else "sweepstone.check.passed",
+        "sweepstone.check.alert" if night.is_alarming else "sweepstone.check.quiet",
         resource={"prefect.resource.id": f"sweepstone.run.{run.run_id}", "prefect.resource.name": run.sweep},
         payload={
             "run_id": run.run_id,

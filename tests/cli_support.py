@@ -30,7 +30,9 @@ def sweepstone(*arguments, cwd=None, env=None, expect=0):
     done = subprocess.run(
         [COMMAND, *map(str, arguments)], cwd=cwd, env=_environment(env), capture_output=True, text=True
     )
-    assert expect is None or done.returncode == expect, f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
+    assert expect is None or done.returncode == expect, (
+        f"exit {done.returncode}\n{done.stdout}\n{done.stderr}"
+    )
     assert "Traceback" not in done.stderr, done.stderr
     return done
 
@@ -58,7 +60,9 @@ class Background:
         return self.log.read_text()
 
     def wait_for(self, text, timeout_s=PATIENCE_S):
-        wait_until(lambda: text in self.output or self.process.poll() is not None, timeout_s, lambda: self.output)
+        wait_until(
+            lambda: text in self.output or self.process.poll() is not None, timeout_s, lambda: self.output
+        )
         assert text in self.output, self.output
         return self
 
@@ -106,7 +110,9 @@ def alive(processes):
 def containers(run_id):
     import docker
 
-    return docker.from_env().containers.list(all=True, sparse=True, filters={"label": f"sweepstone.run={run_id}"})
+    return docker.from_env().containers.list(
+        all=True, sparse=True, filters={"label": f"sweepstone.run={run_id}"}
+    )
 
 
 def write(folder, **files):

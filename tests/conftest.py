@@ -46,7 +46,12 @@ def own_folders(tmp_path_factory):
     """Keep the tests away from the user's server, Prefect profile, store and device locks."""
     root = tmp_path_factory.mktemp("host")
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("PREFECT_API_URL", "PREFECT_API_AUTH_STRING", "SWEEPSTONE_STORE", "SWEEPSTONE_DATABASE_URL"):
+        for name in (
+            "PREFECT_API_URL",
+            "PREFECT_API_AUTH_STRING",
+            "SWEEPSTONE_STORE",
+            "SWEEPSTONE_DATABASE_URL",
+        ):
             patch.delenv(name, raising=False)
         for name in ("SWEEPSTONE_HOME", "SWEEPSTONE_LOCK_DIR", "PREFECT_HOME"):
             patch.setenv(name, str(root / name.lower()))

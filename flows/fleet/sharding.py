@@ -62,7 +62,8 @@ class Backlog:
         self._kinds: dict[str, Kind] = {}
 
         # New cells all go to one kind, so that a run's frameworks can be ranked against each other.
-        used = Counter(kind[1] for cell in cells for kind in history.kinds.get(cell.cell_id, ()))
+        known = (history.kinds[cell.cell_id] for cell in cells if cell.cell_id in history.kinds)
+        used = Counter(kinds.most_common(1)[0][0][1] for kinds in known)
         usual = max(
             slots,
             key=lambda h: (

@@ -1,6 +1,7 @@
 """The list of commands, and what every command does with an error."""
 
 import importlib
+import io
 import os
 import sys
 import warnings
@@ -62,6 +63,9 @@ def _with_hyphens(argument: str) -> str:
 
 def main() -> None:
     arguments = [_with_hyphens(argument) for argument in sys.argv[1:]]
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="replace")  # An ASCII terminal has no µ.
     warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}", "yellow")
     try:
         _app(arguments)(arguments, prog_name="sweepstone")

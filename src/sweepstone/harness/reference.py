@@ -97,7 +97,8 @@ class References:
                 pickle.dump(expected, file, protocol=5)
             partial.replace(path)
         except (OSError, pickle.PicklingError):
-            partial.unlink(missing_ok=True)
+            with suppress(OSError):
+                partial.unlink()
 
 
 def _widen(leaf: Any) -> Any:

@@ -166,9 +166,10 @@ class _Repeat:
         peak_is_fresh = usage.reset_peak_memory()
         adapter.reset_peak_device_memory()
         warmup = warm_up(watch, job.measure)
-        before = usage.CpuTimes.now()
+        probe_s, before = usage.probe_s(), usage.CpuTimes.now()
         readings = sample(watch, job.measure, warmup, job.min_window_s)
         end_s, after = monotonic(), usage.CpuTimes.now()
+        probe_s = math.sqrt(probe_s * usage.probe_s())
         memory = self._peak_memory(step, watch, peak_is_fresh)
         windows = [[readings.start_s[0], end_s, sum(readings.calls)]]
         last = self._check(watch, "right on the first call, but not on the last: ")
@@ -188,6 +189,7 @@ class _Repeat:
             "warmup": vars(warmup),
             "samples": vars(readings),
             "windows": windows,
+            "probe_s": probe_s,
             "other_cpu_cores": after.other_cores_since(before),
             "items": _amount(self.problem.items, self.cell),
             "item_unit": self.problem.item_unit,

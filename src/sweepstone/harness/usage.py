@@ -44,6 +44,16 @@ def kernel_oom_kills() -> int:
     return _counter("/proc/vmstat", "oom_kill ") or 0
 
 
+def probe_s() -> float:
+    """The time of a fixed loop. A shared host changes its speed unannounced, and this shows it."""
+    times = []
+    for _ in range(5):
+        start_s = monotonic()
+        sum(i * i for i in range(1000))
+        times.append(monotonic() - start_s)
+    return sorted(times)[2]
+
+
 def _cpu_s(pid: int) -> float:
     """The processor time of a live process and of the children that it has waited for."""
     with suppress(OSError), open(f"/proc/{pid}/stat", "rb") as file:

@@ -66,6 +66,7 @@ def measured_columns(outcomes: Sequence[Outcome]) -> Row:
         "repeats": len(outcomes),
         "samples": len(times),
         "repeat_times_s": medians,
+        "repeat_probes_s": [outcome["probe_s"] for outcome in outcomes],
         "phase_inflation": _inflation(outcomes, medians, "step"),
         "profile_inflation": _inflation(outcomes, medians, "profile"),
         "items_per_s": items and items / time_s,

@@ -30,6 +30,8 @@ CELLS = pa.schema(
         *_columns(_COUNT, "repeats samples"),
         # Each repeat's median.
         pa.field("repeat_times_s", pa.list_(_REAL)),
+        # The time of a fixed loop beside each repeat, which shows a change in the host's own speed.
+        pa.field("repeat_probes_s", pa.list_(_REAL)),
         # The time of a step in the phase pass, and in the profile pass, over `time_s`.
         *_columns(_REAL, "phase_inflation profile_inflation"),
         # The wall time of the whole cell.

@@ -1,0 +1,40 @@
+# Needs Python 3.11 or newer. Everything else is installed into .venv and Sweepstone's cache.
+PYTHON ?= python3
+BIN := .venv/bin
+# uv is several times faster than pip, but does not read pip's index setting by itself.
+PIP_INDEX = $(or $(PIP_INDEX_URL),$(shell $(BIN)/python -m pip config get global.index-url 2>/dev/null))
+INSTALL = $(if $(UV_DEFAULT_INDEX),,$(if $(PIP_INDEX),UV_DEFAULT_INDEX='$(PIP_INDEX)')) \
+	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
+
+.PHONY: quickstart install lint test test-all locks
+
+quickstart: install
+	$(BIN)/sweepstone run quickstart
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(None if sys.version_info >= (3, 11) else "Python 3.11 or newer is needed: make PYTHON=python3.13")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+	@$(INSTALL) --editable .
+	@touch $@
+
+.venv/installed-dev: .venv/installed
+	@$(INSTALL) --editable '.[dev]'
+	@touch $@
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+test: .venv/installed-dev
+	$(BIN)/pytest -m 'not slow'
+
+test-all: .venv/installed-dev
+	$(BIN)/pytest
+
+locks: install
+	$(BIN)/python scripts/lock.py

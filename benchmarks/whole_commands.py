@@ -1,0 +1,66 @@
+"""Timing whole commands side by side, away from the user's server and store."""
+
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from time import monotonic
+from typing import Self, TypeVar
+
+from sweepstone.runners.server_address import TELEMETRY_OFF
+
+T = TypeVar("T")
+
+SWEEPSTONE = Path(sys.executable).with_name("sweepstone")
+
+
+class Workspace:
+    def __enter__(self) -> Self:
+        self._temporary = tempfile.TemporaryDirectory(prefix="sweepstone-benchmark-")
+        self.folder = Path(self._temporary.name)
+        dropped = ("PREFECT_", "SWEEPSTONE_STORE", "PYTHONDONTWRITEBYTECODE")
+        self.variables = {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
+        self.variables |= TELEMETRY_OFF
+        self.variables |= {name: str(self.folder / name) for name in ("SWEEPSTONE_HOME", "PREFECT_HOME")}
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._temporary.cleanup()
+
+    def start(self, *command: object, **variables: str) -> subprocess.Popen[bytes]:
+        with (self.folder / "output").open("ab") as output:
+            words, environment = list(map(str, command)), self.variables | variables
+            return subprocess.Popen(words, cwd=self.folder, env=environment, stdout=output, stderr=output)
+
+    def finish(self, process: subprocess.Popen[bytes]) -> None:
+        if process.wait():
+            sys.exit(f"{process.args!r} failed:\n{(self.folder / 'output').read_text()[-3000:]}")
+
+    def time_s(self, *command: object, **variables: str) -> float:
+        start_s = monotonic()
+        self.finish(self.start(*command, **variables))
+        return monotonic() - start_s
+
+
+def write_noop_sweep(folder: Path, cells: int) -> Path:
+    path = folder / f"noop-{cells}.yaml"
+    path.write_text(
+        f"matrix: {{framework: command, problem: noop, batch_size: {list(range(1, cells + 1))}}}\n"
+        'commands: {noop: ["true"]}\n'
+        "measure: {repeats: 1, warmup: 0, samples: 1}\n"
+    )
+    return path
+
+
+def interleaved(sides: Mapping[str, Callable[[], T]], rounds: int) -> dict[str, list[T]]:
+    """Each side once per round, in an order that turns, so that a slow minute is shared."""
+    names = list(sides)
+    results: dict[str, list[T]] = {name: [] for name in names}
+    for number in range(rounds):
+        turn = number % len(names)
+        for name in names[turn:] + names[:turn]:
+            results[name].append(sides[name]())
+            print(f"round {number + 1}: {name}", file=sys.stderr)
+    return results

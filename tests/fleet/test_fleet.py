@@ -1,0 +1,166 @@
+"""One server with a password, and two workers."""
+
+import random
+import signal
+import threading
+import urllib.error
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from cli_support import QUICK, alive, stored_count, sweepstone, table, wait_until, write
+from fleet_support import Fleet, assert_each_cell_once, write_naps
+
+AUTH = "lab:correct-horse"
+
+
+@pytest.fixture(scope="module")
+def fleet(tmp_path_factory):
+    with Fleet(tmp_path_factory.mktemp("fleet"), AUTH) as fleet:
+        fleet.up("--no-worker")
+        fleet.pair = fleet.workers("pair")
+        yield fleet
+
+
+def cell_processes(workers):
+    return [p for worker in workers for p in alive(worker.family()) if "sweepstone.harness" in p.cmdline()]
+
+
+def test_two_workers_share_a_run_and_large_files_travel(fleet):
+    folder = fleet.folder / "launcher"
+    write_naps(folder, 8, nap_s=2, data=random.Random(0).randbytes(1_500_000))
+    run = fleet.start("launcher", "run", "sweep.yaml", "--pool=pair")
+    run.finish()
+    assert "[8/8]" in run.output and "8 ok" in run.output
+    cells = assert_each_cell_once(folder / "results", 8)
+    assert set(cells.worker) == {"pair-1", "pair-2"}
+    assert "data: 1500000" in (folder / "results" / cells.log[0]).read_text()
+    assert not [a for a in fleet.api("/artifacts/filter", {}) if cells.run_id[0] in a["type"]]
+    stored = b"".join(path.read_bytes() for path in (folder / "results").rglob("*") if path.is_file())
+    assert b"correct-horse" not in stored + fleet.server.output.encode()
+
+
+def test_a_pool_without_a_worker_is_reported_at_once(fleet, tmp_path):
+    arguments = ("run", "--framework=numpy", "--problem=gemm", "--pool=empty")
+    assert "no live worker" in sweepstone(*arguments, cwd=tmp_path, env=fleet.host("x"), expect=1).stderr
+
+
+def test_a_local_run_finds_the_server_of_up(fleet, tmp_path):
+    here = fleet.host("up", PREFECT_API_URL=None, PREFECT_API_AUTH_STRING=None)
+    sweepstone("run", "--framework=numpy", "--problem=gemm", "--param=n=8", *QUICK, cwd=tmp_path, env=here)
+    (run,) = fleet.flow_runs(name={"like_": table(tmp_path / "results").run_id[0]})
+    assert run["state_type"] == "COMPLETED"
+
+
+def test_the_server_refuses_strangers_and_other_sites(fleet):
+    assert isinstance(fleet.api("/flows/count", {}, headers={"Origin": fleet.address}), int)
+    with pytest.raises(urllib.error.HTTPError, match="403"):
+        fleet.api("/flows/count", {}, headers={"Origin": "http://127.0.0.1:1"})
+    stranger = fleet.host("x", PREFECT_API_AUTH_STRING=None)
+    assert "PREFECT_API_AUTH_STRING" in sweepstone("deploy", "quickstart", env=stranger, expect=1).stderr
+
+
+def test_up_refuses_an_open_address_without_a_password(tmp_path):
+    assert "needs a password" in sweepstone("up", "--host=0.0.0.0", cwd=tmp_path, expect=2).stderr
+
+
+@pytest.mark.parametrize("how", ["ui", pytest.param("ctrl-c", marks=pytest.mark.slow)])
+def test_cancelling_stops_the_shards(fleet, how):
+    write_naps(fleet.folder / how, 4, nap_s=1000)
+    run = fleet.start(how, "run", "sweep.yaml", "--pool=pair")
+    wait_until(lambda: len(cell_processes(fleet.pair)) == 4, explain=lambda: run.output)
+    family = [process for worker in fleet.pair for process in worker.family()]
+    if how == "ui":
+        (launched,) = fleet.flow_runs(name={"like_": "naps"}, state={"type": {"any_": ["RUNNING"]}})
+        fleet.api(f"/flow_runs/{launched['id']}/set_state", {"state": {"type": "CANCELLING"}})
+    else:
+        run.process.send_signal(signal.SIGINT)
+    wait_until(lambda: not alive(family), 30, lambda: [process.cmdline() for process in alive(family)])
+    run.finish(130)
+    cells = table(fleet.folder / how / "results")
+    assert list(cells.status) == ["cancelled"] * 4
+    assert {shard["state_type"] for shard in fleet.flow_runs(tags={"all_": [f"run:{cells.run_id[0]}"]})} == {
+        "CANCELLED"
+    }
+    assert fleet.flow_runs(name={"like_": cells.run_id[0]})[0]["state_type"] == "CANCELLED"
+
+
+def test_a_night_confirms_a_regression_publishes_it_and_notifies(fleet, tmp_path, inbox):
+    """Its history is imported, at a tenth of the time that the cell takes now."""
+    url, received = inbox
+    sweep = """
+        name: watched
+        matrix: {framework: command, problem: nap}
+        commands: {nap: [sleep, "0.2"]}
+        measure: {repeats: 2, warmup: 0, samples: 1}
+        notify: custom-webhook/lab
+    """
+    nights = "".join(f"command,nap,1,fp32,2026-01-{day:02},0.020{day % 3}\n" for day in range(1, 13))
+    write(
+        tmp_path,
+        sweep_yaml=sweep,
+        history_csv=f"framework,problem,batch_size,precision,started_at,time_s\n{nights}",
+    )
+    sweepstone("import", tmp_path / "history.csv", "--store", fleet.store)
+    block_type = fleet.api("/block_types/slug/custom-webhook")["id"]
+    schema = fleet.api("/block_schemas/filter", {"block_schemas": {"block_type_id": {"any_": [block_type]}}})[
+        0
+    ]["id"]
+    data = {"name": "lab", "url": url, "json_data": {"text": "{{subject}}"}}
+    fleet.api(
+        "/block_documents/",
+        {"name": "lab", "block_type_id": block_type, "block_schema_id": schema, "data": data},
+    )
+
+    assert "on the pool pair" in sweepstone("deploy", "sweep.yaml", cwd=tmp_path, env=fleet.host("x")).stdout
+    deployment = fleet.api("/deployments/name/nightly/watched")["id"]
+    first = fleet.api(f"/deployments/{deployment}/create_flow_run", {})["id"]
+    wait_until(lambda: fleet.api(f"/flow_runs/{first}")["state_type"] != "SCHEDULED")
+    overlapping = fleet.wait_for_end(fleet.api(f"/deployments/{deployment}/create_flow_run", {})["id"])
+    assert (overlapping["state_name"], overlapping["state"]["message"]) == (
+        "Missed",
+        "the run before it is still going",
+    )
+
+    night = fleet.wait_for_end(first)
+    assert night["state_name"] == "Regressed", night["state"]["message"]
+    assert "regression" in fleet.api("/artifacts/findings-watched/latest")["data"].lower()
+    assert len(received) == 1 and b"1 regression" in received[0]
+    wait_until(
+        lambda: fleet.api("/events/filter", {"filter": {"event": {"name": ["sweepstone.check.alert"]}}})[
+            "total"
+        ]
+    )
+    assert (fleet.store / "report.html").stat().st_size > 100_000
+    sweepstone("check", "--store", fleet.store, expect=1)
+
+
+@pytest.fixture
+def inbox():
+    received = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            received.append(self.rfile.read(int(self.headers["Content-Length"])))
+            self.send_response(200)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/", received
+        server.shutdown()
+
+
+def test_a_killed_workers_cells_move_to_the_other(fleet):
+    """It comes last: it leaves the pool with one worker."""
+    write_naps(fleet.folder / "survivor", 8, nap_s=2)
+    store = fleet.folder / "survivor" / "results"
+    run = fleet.start("survivor", "run", "sweep.yaml", "--pool=pair")
+    wait_until(
+        lambda: stored_count(store) and "pair-1" in set(table(store).worker), explain=lambda: run.output
+    )
+    family = fleet.pair[0].family()
+    fleet.pair[0].process.kill()
+    wait_until(lambda: not alive(family), 30)
+    run.finish()
+    assert "will run again" in run.output
+    assert set(assert_each_cell_once(store, 8).worker) == {"pair-1", "pair-2"}

@@ -1,0 +1,73 @@
+import math
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sweepstone.report import markdown, units
+from sweepstone.runners.summary import confidence_interval, measured_columns
+from sweepstone.runners.variables import redact
+
+times = st.lists(st.floats(1e-7, 1e3), min_size=1, max_size=20)
+
+
+def outcome(time_s, calls=1):
+    return {
+        "samples": {"time_s": time_s, "calls": [calls] * len(time_s)},
+        "phases": {"step_s": {}},
+        "check": "passed",
+        "probe_s": 1e-4,
+        "first_call_s": 1.0,
+        "flop_estimated": 2e9,
+        "flop_measured": 1e9,
+        "items": None,
+        "item_unit": "items",
+    }
+
+
+def test_the_interval_matches_a_worked_example():
+    low, high = confidence_interval([1.0, math.e, math.e**2])
+    assert (math.log(low), math.log(high)) == pytest.approx((1 - 4.302653 / 3**0.5, 1 + 4.302653 / 3**0.5))
+    assert confidence_interval([1.0]) == (None, None)
+
+
+def test_the_interval_covers_the_truth_95_times_in_100():
+    draws = np.random.default_rng(0).lognormal(0, 0.05, (4000, 3))
+    assert np.mean([low < 1 < high for low, high in map(confidence_interval, draws)]) == pytest.approx(
+        0.95, abs=0.012
+    )
+
+
+@given(st.lists(times, min_size=1, max_size=5))
+def test_statistics_stay_within_their_samples(repeats):
+    row = measured_columns([outcome(samples) for samples in repeats])
+    every = [time_s for samples in repeats for time_s in samples]
+    assert min(every) <= row["time_s"] <= max(every)
+    assert row["time_p90_s"] <= row["time_p99_s"] <= row["time_p999_s"] <= max(every)
+    assert (row["repeats"], row["samples"]) == (len(repeats), len(every))
+    assert (row["flop_source"], row["gflop_per_s"]) == ("estimated", pytest.approx(2 / row["time_s"]))
+    assert row["items_per_s"] is row["item_unit"] is None
+
+
+def test_batched_readings_have_no_tail_percentiles():
+    assert "time_p99_s" not in measured_columns([outcome([1e-7, 2e-7], calls=5000)])
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [(0.0009996, "1.00 ms"), (1.5e-6, "1.50 µs"), (0.25, "250 ms"), (4000, "4,000 s"), (None, "")],
+)
+def test_times_are_readable(value, text):
+    assert units.seconds(value) == text
+
+
+@given(st.text())
+def test_text_cannot_leave_its_markdown_cell(text):
+    escaped = markdown.escape(text).replace("\\\\", "").replace("\\|", "")
+    assert not set(escaped) & set("|<>\n\r\x1b")
+
+
+def test_secrets_and_logins_are_hidden(monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "hf_abcdefgh")
+    assert redact("hf_abcdefgh at postgresql://me:pw@db/x") == "[hidden] at postgresql://[hidden]@db/x"

@@ -1,0 +1,200 @@
+import json
+import os
+import shutil
+import subprocess
+import sys
+import threading
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import duckdb
+import pandas as pd
+import pyarrow as pa
+import pytest
+from cli_support import QUICK, sweepstone, table, write
+
+import sweepstone as api
+from sweepstone.errors import InputError
+from sweepstone.store import CellResult, Run, RunWriter, Store
+from sweepstone.store import format as store_format
+from sweepstone.store.reader import DamagedFileWarning
+from sweepstone.store.schema import CELLS, FORMAT_VERSION, TABLES
+
+NOON = datetime(2026, 1, 1, 12, tzinfo=UTC)
+FIXTURES = Path(__file__).parent / "fixtures"
+
+
+def result(cell_id, status="ok"):
+    row = {"cell_id": cell_id, "started_at": NOON, "framework": "numpy", "problem": "p", "status": status}
+    samples = {"repeat": [0], "phase": ["step"], "warmup": [False], "start_s": [0.0], "time_s": [1.0]}
+    return CellResult(
+        row | {"time_s": 1.0}, [{"phase": "a"}], samples | {"calls": [1], "items": [None]}, "log"
+    )
+
+
+def add_run(root, run_id, cells=2, minutes=0, **fields):
+    with RunWriter(root, Run(run_id, "s", NOON + timedelta(minutes=minutes), **fields)) as writer:
+        for index in range(cells):
+            writer.add(result(f"c{index}"))
+
+
+def contents(root):
+    return {path: path.read_bytes() for path in root.rglob("*") if path.is_file()}
+
+
+def in_duckdb(root, name="cells"):
+    return duckdb.connect().execute("select * from read_parquet(?)", [f"{root}/{name}/*.parquet"]).df()
+
+
+def test_a_store_without_rows_has_every_column(tmp_path):
+    add_run(tmp_path, "a", cells=0)
+    for name, schema in TABLES.items():
+        assert list(table(tmp_path, name)) == list(in_duckdb(tmp_path, name)) == schema.names
+
+
+def test_readers_see_each_cell_once_while_a_run_is_written(tmp_path):
+    add_run(tmp_path, "empty", cells=0)
+    writer = threading.Thread(target=add_run, args=(tmp_path, "a", 300))
+    writer.start()
+    counts = []
+    while writer.is_alive():
+        for cells in (table(tmp_path), in_duckdb(tmp_path)):
+            assert cells.cell_id.is_unique
+            counts.append(len(cells))
+    assert counts == sorted(counts)
+    assert len(table(tmp_path)) == len(table(tmp_path, "samples")) == 300
+    assert len(list((tmp_path / "cells").glob("run-*"))) == 2
+
+
+def test_a_column_added_later_is_seen_by_plain_readers_even_if_the_upgrade_is_interrupted(
+    tmp_path, monkeypatch
+):
+    for run_id in "abc":
+        add_run(tmp_path, run_id)
+    later = {**TABLES, "cells": CELLS.append(pa.field("novel", pa.float64()))}
+    replace_file, written = store_format.replace_file, []
+
+    def dying(*arguments):
+        if written:
+            raise KeyboardInterrupt
+        written.append(replace_file(*arguments))
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(store_format, "replace_file", dying)
+        store_format.prepare(tmp_path, later, FORMAT_VERSION + 1)
+    assert len(table(tmp_path)) == len(in_duckdb(tmp_path)) == len(api.load(tmp_path)) == 6
+
+    store_format.prepare(tmp_path, later, FORMAT_VERSION + 1)
+    for cells in (table(tmp_path), in_duckdb(tmp_path)):
+        assert list(cells) == later["cells"].names
+        assert len(cells) == 6 and cells.novel.isna().all() and (cells.time_s == 1).all()
+
+
+def test_a_newer_store_is_refused_unharmed(tmp_path):
+    add_run(tmp_path, "a")
+    (tmp_path / "store.json").write_text(json.dumps({"format_version": FORMAT_VERSION + 1}))
+    before = contents(tmp_path)
+    for command in (["results"], ["run", "--framework=numpy", "--problem=gemm"]):
+        assert "Upgrade Sweepstone" in sweepstone(*command, "--store", tmp_path, expect=2).stderr
+    assert contents(tmp_path) == before
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
+def test_a_store_of_each_format_opens_whole_and_takes_new_runs(tmp_path, version):
+    original = FIXTURES / f"format-{version}"
+    store = shutil.copytree(original, tmp_path / "store")
+    add_run(store, "new")
+    for name in TABLES:
+        before, after = table(original, name), api.load(store, table=name)
+        assert len(before) > 0
+        pd.testing.assert_frame_equal(
+            after[after.run_id != "new"][list(before)].reset_index(drop=True), before
+        )
+    cells = json.loads(sweepstone("results", "--store", store, "--format=json").stdout)
+    assert {cell["status"] for cell in cells} == {"ok", "skipped", "wrong"}
+    assert all((store / cell["log"]).exists() for cell in cells if cell["log"])
+
+
+def test_a_damaged_file_is_named_and_the_rest_is_read(tmp_path):
+    add_run(tmp_path, "a")
+    add_run(tmp_path, "b", minutes=1)
+    damaged = next((tmp_path / "cells").glob("run-a.*"))
+    damaged.write_bytes(damaged.read_bytes()[:100])
+    with pytest.warns(DamagedFileWarning, match=damaged.name):
+        assert set(api.load(tmp_path).run_id) == {"b"}
+    assert damaged.name in sweepstone("results", "a", "--store", tmp_path).stderr
+    assert "2 ok" in sweepstone("results", "--store", tmp_path).stdout
+
+
+def test_taking_up_a_run_drops_what_belongs_to_no_finished_cell(tmp_path):
+    run = Run("a", "s", NOON)
+    with RunWriter(tmp_path, run) as writer:
+        writer.add(result("done"))
+        chunk = next((tmp_path / "cells").glob("run-*"))
+        before = chunk.read_bytes()
+        writer.add(result("half"))
+        chunk.write_bytes(before)  # Killed after its samples, before its row.
+        writer.cancel([result("never", "cancelled").row])
+    with RunWriter(tmp_path, run) as writer:
+        assert writer.done == {"done"}
+        assert [writer.add(result(name)) for name in ("done", "half", "never")] == [False, True, True]
+    for name in TABLES:
+        assert sorted(table(tmp_path, name).cell_id) == ["done", "half", "never"]
+
+
+def test_a_run_has_one_writer(tmp_path):
+    with RunWriter(tmp_path, Run("a", "s", NOON)), pytest.raises(InputError, match="still going"):
+        RunWriter(tmp_path, Run("a", "s", NOON))
+
+
+def test_runs_go_by_start_time_and_pass_over_confirmations(tmp_path):
+    add_run(tmp_path, "z/../old")
+    add_run(tmp_path, "ab1", minutes=1)
+    add_run(tmp_path, "ab2", minutes=2, kind="confirmation")
+    store = Store(tmp_path)
+    assert [store.resolve(name).run_id for name in ("latest", "previous", "z")] == [
+        "ab1",
+        "z/../old",
+        "z/../old",
+    ]
+    with pytest.raises(InputError, match="2 run ids"):
+        store.resolve("ab")
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    disk = tmp_path / "disk"
+    disk.mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", "size=1m", "tmpfs", disk]
+    if sys.platform != "linux" or os.geteuid() or subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("mounting a small disk needs root")
+    yield disk
+    subprocess.run(["umount", "-l", disk], check=True)
+
+
+def test_a_disk_that_fills_midway_keeps_its_cells_and_the_run_resumes(tmp_path, small_disk, server):
+    write(
+        tmp_path,
+        sweep_yaml=f"""
+        matrix: {{framework: command, problem: [first, fill, last]}}
+        commands:
+          first: ["true"]
+          fill: [sh, -c, "test -e once || (touch once; cat /dev/zero > {small_disk}/ballast); true"]
+          last: ["true"]
+        """,
+    )
+    store = small_disk / "store"
+    failed = sweepstone("run", "sweep.yaml", *QUICK, "--store", store, cwd=tmp_path, expect=1)
+    assert "No space left on device" in failed.stderr and str(store) in failed.stderr
+    assert list(table(store).query("status == 'ok'").problem) == ["first"]
+    (small_disk / "ballast").unlink()
+    sweepstone("run", "--resume", "latest", "--store", store)
+    assert sorted(table(store).query("status == 'ok'").problem) == ["fill", "first", "last"]
+
+
+def test_a_read_only_store_can_be_read_and_says_why_it_takes_no_run(small_disk):
+    add_run(small_disk, "a")
+    subprocess.run(["mount", "-o", "remount,ro", small_disk], check=True)
+    failed = sweepstone("run", "--framework=numpy", "--problem=gemm", "--store", small_disk, expect=1)
+    assert "Read-only file system" in failed.stderr
+    assert "2 ok" in sweepstone("results", "--store", small_disk).stdout
