@@ -69,10 +69,8 @@ def measure(root: Path, page: Path, rounds: int) -> None:
         print(f"| {name} | {median:.1f} s | {median / medians[0]:.2f}× |")
     if chromium := shutil.which("chromium"):
         first, whole = opening(page, chromium)
-        print(
-            f"| The report ({page.stat().st_size / 1e6:.0f} MB) in Chromium, to its first chart | {first:.1f} s | |"
-        )
-        print(f"| and to its last | {whole:.1f} s | |")
+        print(f"| Opening its {page.stat().st_size / 1e6:.0f} MB, to the first chart | {first:.1f} s | |")
+        print(f"| and to the last | {whole:.1f} s | |")
 
 
 def main() -> None:

@@ -37,9 +37,7 @@ def main() -> None:
     for seed in range(parser.parse_args().seeds):
         with tempfile.TemporaryDirectory() as folder:
             results.append(alerts(seed, Path(folder)))
-    print(
-        f"| Method, over {len(results)} seeds | Caught, mean | Caught, worst | False alerts, mean | False alerts, worst |"
-    )
+    print(f"| Over {len(results)} seeds | Caught, mean | and at worst | False alerts, mean | and at worst |")
     print("|---|---:|---:|---:|---:|")
     for method in results[0]:
         raised = np.array([result[method] for result in results])

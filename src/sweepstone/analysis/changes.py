@@ -9,6 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sweepstone.analysis.repeats import host_slowdown
 from sweepstone.store import Row, Store
 
 #: A run id and a cell id.
@@ -19,7 +20,7 @@ HARDWARE = ("host", "device", "device_name", "threads", "runner")
 _NAMES = {"device_name": "hardware", "energy_source": "energy source", "image_id": "image"}
 _COLUMNS = (
     *("run_id", "cell_id", "framework", "framework_version", "environment", "settings", "flags"),
-    *("image_id", "energy_source", "time_s", *HARDWARE),
+    *("image_id", "energy_source", "time_s", "repeat_times_s", "repeat_probes_s", *HARDWARE),
 )
 _LISTED_PACKAGES = 8
 # A phase is named if it accounts for this share of the step's change.
@@ -55,6 +56,8 @@ def context_changes(old: Row, new: Row) -> list[str]:
         for name, value in after.items()
         if name in before and before[name] != value and name not in HARDWARE
     ]
+    if slowdown := host_slowdown(old, new):
+        changes.append(f"the host ran a fixed loop in {slowdown:.2f}× the time")
     if new["device"] and not old["device"]:
         changes.append("the earlier result does not say where it ran")
     return changes + [f"flagged {flag}" for flag in new["flags"] or () if flag not in (old["flags"] or ())]

@@ -1,8 +1,9 @@
 """Whether each of many cells got faster or slower between two measurements.
 
 A cell's repeats run back to back, so they share whatever the host was doing, and they understate how far the
-cell moves between runs. That drift is estimated from the cell's history, and from the other cells.
-benchmarks/compare.py measures the outcome on real runs.
+cell moves between runs. Two things make up for that. The probe shows the host's speed during each repeat, and
+what it can explain is not held against the cell. The drift that remains is estimated from the other cells and
+from the cell's history. benchmarks/compare.py measures the outcome on real runs.
 """
 
 import math
@@ -13,6 +14,7 @@ from typing import Literal
 import numpy as np
 from scipy import stats
 
+from sweepstone.analysis.repeats import Evidence, weigh_repeats
 from sweepstone.analysis.series import Floats
 from sweepstone.store import Row
 
@@ -22,10 +24,12 @@ MIN_EFFECT = 0.10
 #: Of the cells called faster or slower, the share that may be unchanged (Benjamini–Hochberg).
 FALSE_DISCOVERY_RATE = 0.05
 
-# A cell that moved further than this is taken to have changed, and says nothing about the host.
-_LARGEST_DRIFT = math.log(1.2)
-# The drift that is assumed with no evidence, and for how many cells that assumption counts.
-_PRIOR_DRIFT, _PRIOR_CELLS = 0.05, 2
+# A cell that moved further than this, and than this many spreads, has changed and says nothing about drift.
+_LARGEST_DRIFT, _LARGEST_SPREADS = math.log(1.2), 5
+# The drift that is assumed with no evidence, for steady cells and the rest, and for how many cells it counts.
+_PRIOR_DRIFT, _PRIOR_CELLS = {True: 0.02, False: 0.04}, 2
+# What moves one cell's repeats apart can move all of another's. This quantile of the cells' spreads shows it.
+_SPREAD_QUANTILE = 0.85
 # A cell's own history is used from this many runs on.
 _HISTORY_RUNS = 5
 # Timings have heavier tails than a normal distribution, however many cells show their spread.
@@ -43,67 +47,75 @@ class Ratio:
     verdict: Verdict = "inconclusive"
 
 
-def repeat_error(row: Row) -> tuple[float, int] | None:
-    """The standard error of the logarithm of `time_s` and its degrees of freedom, or None for one value."""
-    times = [time_s for time_s in row.get("repeat_times_s") or () if time_s and time_s > 0]
-    if len(times) > 1:
-        return float(np.std(np.log(times), ddof=1)) / math.sqrt(len(times)), len(times) - 1
-    low, high, repeats = (row.get(name) for name in ("time_ci_low_s", "time_ci_high_s", "repeats"))
-    if low and high and repeats and repeats > 1:
-        return math.log(high / low) / 2 / float(stats.t.ppf(0.975, repeats - 1)), repeats - 1
-    return None
+@dataclass(frozen=True, order=True)
+class _Drift:
+    """The standard deviation of an unchanged cell's log ratio, and how many values it rests on."""
+
+    size: float
+    weight: int
 
 
-def _drift(shifts: Floats) -> tuple[float, int]:
-    """How far an unchanged cell's ratio lies from 1, and how many cells say so."""
-    sizes = np.abs(shifts[np.abs(shifts) < _LARGEST_DRIFT])
+def _drift_among(shifts: Floats, spread: float, steady: bool) -> _Drift:
+    sizes = np.abs(shifts[np.abs(shifts) < max(_LARGEST_DRIFT, _LARGEST_SPREADS * spread)])
     seen = _MAD_TO_SIGMA * float(np.median(sizes)) if len(sizes) else 0.0
     weight = len(sizes) + _PRIOR_CELLS
-    return math.sqrt((len(sizes) * seen**2 + _PRIOR_CELLS * _PRIOR_DRIFT**2) / weight), weight
+    return _Drift(
+        math.sqrt((len(sizes) * seen**2 + _PRIOR_CELLS * _PRIOR_DRIFT[steady] ** 2) / weight), weight
+    )
 
 
-def _history_drift(logs: Floats) -> tuple[float, int] | None:
-    """The same from one cell's other runs. Steps between neighbours are blind to a lasting change."""
+def _drift_in_history(logs: Floats) -> _Drift | None:
+    """Steps between neighbouring runs are blind to a lasting change."""
     logs = logs[~np.isnan(logs)]
     if len(logs) < _HISTORY_RUNS:
         return None
-    return _MAD_TO_SIGMA * float(np.median(np.abs(np.diff(logs)))), len(logs) - 1
+    return _Drift(_MAD_TO_SIGMA * float(np.median(np.abs(np.diff(logs)))), len(logs) - 1)
+
+
+def _drifts(evidence: dict[int, Evidence], history: Floats | None) -> dict[int, _Drift]:
+    """Steady cells and the rest feel the host differently, so each kind learns from its own."""
+    drifts = {}
+    for steady in (True, False):
+        alike = {index: seen for index, seen in evidence.items() if seen.steady == steady}
+        if not alike:
+            continue
+        shifts = np.array([seen.low for seen in alike.values() if seen.low == seen.high])
+        centre = np.sort(shifts)[len(shifts) // 2] if len(shifts) else 0.0
+        spreads = [spread for seen in alike.values() for spread in seen.spreads]
+        spread = _Drift(float(np.quantile(spreads, _SPREAD_QUANTILE, method="lower")), len(spreads))
+        # Without history, a shift that all cells share may be drift. With it, only their scatter counts.
+        shared, scatter = (_drift_among(shifts - origin, spread.size, steady) for origin in (0, centre))
+        for index in alike:
+            own = None if history is None else _drift_in_history(history[index])
+            drifts[index] = max(spread, own, scatter) if own else max(spread, shared)
+    return drifts
 
 
 def judge_ratios(
     pairs: Sequence[tuple[Row, Row]], history: Floats | None = None, min_effect: float = MIN_EFFECT
 ) -> list[Ratio]:
-    """A ratio for each (old, new). `history` has a row of log times for each, from other runs."""
-    shifts = np.array([math.log(new["time_s"] / old["time_s"]) for old, new in pairs])
-    if not len(shifts):
-        return []
-    # Without history, a shift that all cells share may be the host's. With it, only their scatter counts.
-    shared, scatter = _drift(shifts), _drift(shifts - np.sort(shifts)[len(shifts) // 2])
-    errors, degrees = np.full(len(pairs), np.nan), np.ones(len(pairs))
-    for index, (old, new) in enumerate(pairs):
-        if (a := repeat_error(old)) and (b := repeat_error(new)):
-            own = None if history is None else _history_drift(history[index])
-            drift, weight = max(own, scatter) if own else shared
-            # Drift is measured on whole runs, so it already holds the usual variation between repeats.
-            errors[index] = max(math.hypot(a[0], b[0]), drift)
-            degrees[index] = min(a[1] + b[1] + weight, _MAX_DEGREES)
-
-    tested = ~np.isnan(errors)
-    significant = np.zeros(len(pairs), bool)
-    if tested.any():
-        p_values = 2 * stats.t.sf(np.abs(shifts[tested]) / errors[tested], degrees[tested])
-        significant[tested] = stats.false_discovery_control(p_values) <= FALSE_DISCOVERY_RATE
+    """A ratio for each (old, new). `history` has a row of log times for each, from earlier runs."""
+    ratios = [Ratio(new["time_s"] / old["time_s"]) for old, new in pairs]
+    evidence = {index: seen for index, pair in enumerate(pairs) if (seen := weigh_repeats(*pair))}
+    if not evidence:
+        return ratios
+    drifts = _drifts(evidence, history)
+    # Drift is seen in whole runs, so it already holds the usual variation between repeats.
+    errors = np.array([max(seen.error, drifts[index].size) for index, seen in evidence.items()])
+    degrees = np.minimum(
+        [seen.degrees + drifts[index].weight for index, seen in evidence.items()], _MAX_DEGREES
+    )
+    proven = np.array([min(max(0.0, seen.low), seen.high) for seen in evidence.values()])
+    p_values = stats.false_discovery_control(2 * stats.t.sf(np.abs(proven) / errors, degrees))
     margins = stats.t.ppf(0.975, degrees) * errors
-    effect = math.log1p(min_effect)
 
-    ratios = []
-    for (old, new), shift, margin, called in zip(pairs, shifts, margins, significant, strict=True):
-        value = new["time_s"] / old["time_s"]
-        if math.isnan(margin):
-            ratios.append(Ratio(value))
-            continue
-        verdict: Verdict = "same" if abs(shift) + margin < effect else "inconclusive"
-        if called and abs(shift) >= effect:
+    effect = math.log1p(min_effect)
+    for (index, seen), size, p_value, margin in zip(evidence.items(), proven, p_values, margins, strict=True):
+        value = ratios[index].value
+        shift = math.log(value)
+        low, high = min(shift, seen.low) - margin, max(shift, seen.high) + margin
+        verdict: Verdict = "same" if -effect < low and high < effect else "inconclusive"
+        if p_value <= FALSE_DISCOVERY_RATE and min(abs(size), abs(shift)) >= effect and low * high > 0:
             verdict = "slower" if shift > 0 else "faster"
-        ratios.append(Ratio(value, value * math.exp(-margin), value * math.exp(margin), verdict))
+        ratios[index] = Ratio(value, math.exp(low), math.exp(high), verdict)
     return ratios

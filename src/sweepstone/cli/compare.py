@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from sweepstone.analysis.comparison import Pair
 
 _STYLES = {"slower": "red", "faster": "green", "inconclusive": "yellow", "same": ""}
+_UNEXPLAINED = "no package, setting or hardware differs, which leaves the code or the load on the host"
 
 
 class Format(StrEnum):
@@ -111,11 +112,11 @@ def _say(line: str, style: str | None = None) -> None:
 
 
 def _label(pair: "Pair") -> str:
-    from sweepstone.report.units import cell_label
+    from sweepstone.report.units import cell_label, framework_label
 
     old, label = pair.old, cell_label(pair.row)
     if old and pair.new and old["cell_id"] != pair.new["cell_id"]:
-        return f"{old['framework']}:{old['variant']} → {label}"
+        return f"{framework_label(old)} → {label}"
     return label
 
 
@@ -157,12 +158,17 @@ def _digits(ratio: float) -> str:
 
 def _print_changes(pairs: Sequence["Pair"]) -> None:
     called = [pair for pair in pairs if pair.ratio and pair.ratio.verdict in ("faster", "slower")]
-    if called:
-        _say("What changed", "bold")
-        for pair in called:
-            changes = "; ".join(pair.phases + pair.changes)
-            _say(f"  {_label(pair)}: {changes or 'nothing that the store records, so look at the code'}")
-        _say("")
+    if not called:
+        return
+    _say("What changed", "bold")
+    shared = [c for c in called[0].changes if len(called) > 1 and all(c in pair.changes for pair in called)]
+    if shared:
+        _say(f"  for each of these cells: {'; '.join(shared)}")
+    for pair in called:
+        own = pair.phases + [change for change in pair.changes if change not in shared]
+        if own or not shared:
+            _say(f"  {_label(pair)}: {'; '.join(own) or _UNEXPLAINED}")
+    _say("")
 
 
 def _print_unpaired(pairs: Sequence["Pair"]) -> None:

@@ -1,8 +1,8 @@
 """The findings of `check` in words, as Markdown and as JSON."""
 
 import json
-import re
 import shlex
+from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -11,7 +11,8 @@ from typing import Any
 from sweepstone.analysis.levels import MIN_NIGHTS
 from sweepstone.analysis.regressions import Finding, Findings, NewFailure
 from sweepstone.analysis.series import METRICS
-from sweepstone.report.units import cell_label, printable, quantity, seconds, size
+from sweepstone.report.markdown import escape
+from sweepstone.report.units import cell_label, quantity, seconds, size
 from sweepstone.store import Row, Run
 from sweepstone.store.schema import JSON_COLUMNS
 
@@ -21,7 +22,7 @@ _MARKDOWN_ENTRIES = 25
 
 @dataclass(frozen=True)
 class Entry:
-    """One finding, as plain text."""
+    """One cell's findings, as plain text."""
 
     cell_id: str
     cell: str
@@ -53,7 +54,7 @@ def nested(row: Row) -> Row:
 
 def summary(findings: Findings) -> str:
     counts = [
-        counted(len(items), noun)
+        counted(len({item.cell_id for item in items}), noun)
         for items, noun in (
             (findings.regressions, "regression"),
             (findings.suspects, "suspect"),
@@ -76,10 +77,10 @@ def sections(findings: Findings) -> dict[str, list[Entry]]:
     """The entries under each heading that has any."""
     run = findings.run
     every = {
-        "Regressions": [_entry(run, finding) for finding in findings.regressions],
+        "Regressions": _entries(run, findings.regressions),
         "Newly failing": [_failure(run, failure) for failure in findings.newly_failing],
-        "Suspects, measured only once": [_entry(run, finding) for finding in findings.suspects],
-        "Suspects that a rerun cleared": [_entry(run, finding) for finding in findings.dismissed],
+        "Suspects, measured only once": _entries(run, findings.suspects),
+        "Suspects that a rerun cleared": _entries(run, findings.dismissed),
     }
     return {heading: entries for heading, entries in every.items() if entries}
 
@@ -94,20 +95,35 @@ def _changed(changes: Sequence[str]) -> str:
     return "; ".join(changes) or "nothing that the store records"
 
 
-def _entry(run: Run, finding: Finding) -> Entry:
+def _worsening(finding: Finding) -> str:
     old, new = (_amount(finding.metric, finding.baseline * ratio) for ratio in (1, finding.ratio))
     interval = f"{finding.ratio_ci_low - 1:+.0%} to {finding.ratio_ci_high - 1:+.0%}"
-    nights = counted(finding.nights, "night")
-    if finding.state == "regression" and finding.nights == 1:
-        nights += " and a rerun"
-    return Entry(
-        finding.cell_id,
-        cell_label(finding.row),
-        f"{METRICS[finding.metric]} {finding.ratio - 1:+.0%} ({interval}), {old} → {new}",
-        f"began {finding.began.started_at:%Y-%m-%d} in {finding.began.run_id}, {nights}",
-        _changed(finding.changes),
-        rerun_command(run, finding.row),
-    )
+    return f"{METRICS[finding.metric]} {finding.ratio - 1:+.0%} ({interval}), {old} → {new}"
+
+
+def _entries(run: Run, findings: Sequence[Finding]) -> list[Entry]:
+    """A cell's metrics that got worse on the same night share an entry: time often takes energy along."""
+    together = defaultdict(list)
+    for finding in findings:
+        together[finding.cell_id, finding.began.run_id].append(finding)
+    entries = []
+    for own in together.values():
+        own.sort(key=lambda finding: list(METRICS).index(finding.metric))
+        first = own[0]
+        nights = counted(first.nights, "night")
+        if first.state == "regression" and first.nights == 1:
+            nights += " and a rerun"
+        entries.append(
+            Entry(
+                first.cell_id,
+                cell_label(first.row),
+                "; ".join(map(_worsening, own)),
+                f"began {first.began.started_at:%Y-%m-%d} in {first.began.run_id}, {nights}",
+                _changed(first.changes),
+                rerun_command(run, first.row),
+            )
+        )
+    return entries
 
 
 def _failure(run: Run, failure: NewFailure) -> Entry:
@@ -122,14 +138,8 @@ def _failure(run: Run, failure: NewFailure) -> Entry:
     )
 
 
-def _escaped(text: str) -> str:
-    # Entities, since not every dialect of Markdown lets a backslash escape HTML.
-    text = printable(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    return re.sub(r"[\\`*_\[\]|~$@]|:(?=//)|(?<=www)\.", r"\\\g<0>", text)
-
-
 def findings_markdown(findings: Findings) -> str:
-    lines = [f"Run {_escaped(findings.run.run_id)} of {_escaped(findings.run.sweep)}: {summary(findings)}"]
+    lines = [f"Run {escape(findings.run.run_id)} of {escape(findings.run.sweep)}: {summary(findings)}"]
     for heading, entries in sections(findings).items():
         lines += [
             "",
@@ -140,7 +150,7 @@ def findings_markdown(findings: Findings) -> str:
         ]
         for entry in entries[:_MARKDOWN_ENTRIES]:
             fields = (entry.cell, entry.cell_id, entry.what, entry.since, entry.changed)
-            lines.append(f"| {' | '.join(map(_escaped, fields))} |")
+            lines.append(f"| {' | '.join(map(escape, fields))} |")
         if (more := len(entries) - _MARKDOWN_ENTRIES) > 0:
             lines += ["", f"And {more:,} more, which `sweepstone check` lists."]
     return "\n".join(lines) + "\n"

@@ -23,20 +23,22 @@ function ranked(cells, { value, format, title, more = false, timed = false }) {
     const sorted = cells.toSorted((a, b) => (more ? value(b) - value(a) : value(a) - value(b)));
     const values = sorted.map(value);
     const log = needsLog(values);
-    const { bars, extent } = timed ? errorBars(sorted) : { extent: values };
-    const common = {
-      x: values,
-      y: sorted.map((_, position) => position),
-      error_x: bars && { ...bars, color: INK },
-      hoverinfo: "text",
-      hovertext: sorted.map((cell) => (timed ? timeHover(cell) : hover(cell, format(value(cell))))),
-    };
-    const color = sorted.map(colour);
-    const pattern = { shape: sorted.map((cell) => PATTERNS[variantIndex(cell)]), fillmode: "overlay", fgcolor: "#fff", solidity: 0.15 };
-    // A bar's length means nothing on a log scale, which has no zero.
-    const trace = log
-      ? { ...common, type: "scatter", mode: "markers", marker: { color, size: 12, symbol: sorted.map(symbol) } }
-      : { ...common, type: "bar", orientation: "h", width: 0.68, marker: { color, pattern } };
+    const extent = timed ? errorBars(sorted).extent : values;
+    const traces = sorted.map((cell, position) => {
+      const common = {
+        x: [value(cell)],
+        y: [position],
+        ...(timed && { error_x: { ...errorBars([cell]).bars, color: INK } }),
+        hoverinfo: "text",
+        hovertext: timed ? timeHover(cell) : hover(cell, format(value(cell))),
+      };
+      const color = colour(cell);
+      const pattern = { shape: PATTERNS[variantIndex(cell)], bgcolor: color, fgcolor: "#fff", solidity: 0.1 };
+      // A bar's length means nothing on a log scale, which has no zero.
+      return log
+        ? { ...common, type: "scatter", mode: "markers", marker: { color, size: 12, symbol: symbol(cell) } }
+        : { ...common, type: "bar", orientation: "h", width: 0.68, marker: { color, pattern } };
+    });
     const texts = sorted.map((cell, rank) => {
       const relative = rank ? `  <span style="color:${QUIET}">${digits(values[rank] / values[0])}×</span>` : "";
       return `<b>${format(values[rank])}</b>${timed && doubts(cell).length ? "*" : ""}${relative}`;
@@ -45,7 +47,8 @@ function ranked(cells, { value, format, title, more = false, timed = false }) {
     const xaxis = valueAxis(title, extent, format, { log });
     if (starred.length) xaxis.title.text += `      * ${plain(shorten(starred.join(", "), 40))}`;
     const yaxis = labelAxis(sorted.map((cell) => cell.name), { range: [sorted.length - 0.5, -0.5], showgrid: log, gridcolor: GRID });
-    return { traces: [trace], layout: { xaxis, yaxis, annotations: valueColumn(texts), showlegend: false, margin: { r: 122 } } };
+    const annotations = valueColumn(texts);
+    return { traces, layout: { xaxis, yaxis, annotations, barmode: "overlay", showlegend: false, margin: { r: 122 } } };
   };
   return { ...describe(cells), height: barChartHeight(cells.length), weight: cells.length, draw };
 }

@@ -111,23 +111,16 @@ function labelAxis(labels, options = {}) {
 function drawFigure(plot, chart) {
   const { traces, layout } = chart.draw();
   const room = Math.floor(plot.clientWidth / 6);
+  const subtitle = `<span style="font-size:11px;color:${QUIET}">${plain(shorten(chart.subtitle, room))} </span>`;
+  const heading = `<b>${plain(shorten(chart.title, Math.floor(room * 0.75)))}</b><br>${subtitle}`;
   return Plotly.newPlot(
     plot,
     traces,
     {
       height: chart.height,
       font: { family: FONT, size: 12, color: INK },
-      title: {
-        text: plain(shorten(chart.title, Math.floor(room * 0.75))),
-        subtitle: { text: plain(shorten(chart.subtitle, room)), font: { size: 11, color: QUIET } },
-        font: { size: 15, weight: 700 },
-        x: 0,
-        xanchor: "left",
-        y: 1,
-        yanchor: "top",
-        pad: { l: 12, t: 12 },
-      },
-      legend: { orientation: "h", x: 0, xref: "container", y: 0, yref: "container", yanchor: "bottom", traceorder: "normal" },
+      title: { text: heading, font: { size: 15 }, x: 0, xanchor: "left", y: 1 - 24 / chart.height, yanchor: "bottom", pad: { l: 12 } },
+      legend: { orientation: "h", x: 0.01, xref: "container", y: 0, yref: "container", yanchor: "bottom", traceorder: "normal" },
       hoverlabel: { bgcolor: "#fff", bordercolor: QUIET, align: "left", font: { family: FONT, color: INK } },
       hovermode: "closest",
       showlegend: true,

@@ -6,7 +6,7 @@ const HISTORY_METRICS = [
   { column: "peak_host_bytes", title: "peak host memory", format: bytes },
   { column: "peak_device_bytes", title: "peak device memory", format: bytes },
 ].filter(({ column }) => DATA.history.metrics[column]);
-const ALERTS = new Set(DATA.alerts);
+const REGRESSED = new Set(DATA.regressed);
 const LABELLED_POINTS = 6;
 
 function unpack(series) {
@@ -63,7 +63,7 @@ function historyCharts(cells, metric) {
       return { traces, layout: { xaxis: { type: "date", gridcolor: GRID, automargin: true }, yaxis } };
     };
     const changes = group.reduce((sum, cell) => sum + series(cell).points.length, 0);
-    const urgent = group.some((cell) => ALERTS.has(cell.cell_id));
+    const urgent = group.some((cell) => REGRESSED.has(cell.cell_id));
     return { ...describe(group), height: LINE_CHART_HEIGHT, weight: group.length + 1000 * changes, urgent, draw };
   });
 }

@@ -1,6 +1,6 @@
 // The filters, and the sections that they fill.
 
-const FIRST_CHARTS = 6, MORE_CHARTS = 24;
+const FIRST_CHARTS = 4, MORE_CHARTS = 24;
 
 const SECTIONS = [
   {
@@ -9,6 +9,7 @@ const SECTIONS = [
     about: "Time per step, fastest first, with 95% intervals over repeats.",
     absent: "no cell has a time",
     charts: speedCharts,
+    first: 2 * FIRST_CHARTS,
   },
   {
     id: "phases",
@@ -74,7 +75,8 @@ async function drawPending() {
   drawing = true;
   holder.ariaBusy = "true";
   while (pending.length) {
-    const { plot, chart } = pending.shift();
+    const inView = pending.findIndex(({ plot }) => plot.getBoundingClientRect().bottom > 0);
+    const [{ plot, chart }] = pending.splice(Math.max(inView, 0), 1);
     if (!plot.isConnected) continue;
     try {
       await drawFigure(plot, chart);
@@ -89,24 +91,24 @@ async function drawPending() {
 }
 
 // The first charts of a section cover as many problems as they can, each with its fullest workload.
-function arranged(charts) {
+function arranged(charts, first) {
   for (const own of groups(charts, (chart) => chart.problem)) {
     own.toSorted((a, b) => b.weight - a.weight || natural(b.title, a.title)).forEach((chart, turn) => (chart.turn = turn));
   }
   const urgency = (a, b) => Boolean(b.urgent) - Boolean(a.urgent);
   const byName = (a, b) => urgency(a, b) || natural(a.title, b.title);
   const sorted = charts.toSorted((a, b) => urgency(a, b) || a.turn - b.turn || b.weight - a.weight);
-  return [...sorted.slice(0, FIRST_CHARTS).sort(byName), ...sorted.slice(FIRST_CHARTS).sort(byName)];
+  return [...sorted.slice(0, first).sort(byName), ...sorted.slice(first).sort(byName)];
 }
 
-function chartSection({ id, title, about, absent, charts, choices = [] }) {
+function chartSection({ id, title, about, absent, charts, choices = [], first = FIRST_CHARTS }) {
   const section = document.getElementById("charts").appendChild(element("section", { id }));
   const choice = element("select", { ariaLabel: "Metric" }, ...choices.map((metric) => element("option", {}, metric.title)));
 
   function show(cells, filtered) {
     section.querySelectorAll(".js-plotly-plot").forEach((plot) => Plotly.purge(plot));
     choice.onchange = () => show(cells, filtered);
-    const waiting = arranged(charts(cells, choices[choice.selectedIndex]));
+    const waiting = arranged(charts(cells, choices[choice.selectedIndex]), first);
     const sentence = waiting.length ? about : `No chart: ${filtered ? "among the chosen cells, " : ""}${absent}.`;
     const grid = element("div", { className: "figures" });
     const more = element("button", { type: "button", className: "more", onclick: () => add(MORE_CHARTS) });
@@ -124,7 +126,7 @@ function chartSection({ id, title, about, absent, charts, choices = [] }) {
       more.hidden = !waiting.length;
       drawPending();
     }
-    add(FIRST_CHARTS);
+    add(first);
   }
   return show;
 }

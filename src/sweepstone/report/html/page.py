@@ -60,7 +60,7 @@ def _render(store: Store, run: Run) -> str:
         "cells": page_cells(store, run, rows),
         "styles": list(colours.items()),
         "history": page_history(store, run, rows),
-        "alerts": [finding.cell_id for finding in findings.regressions + findings.suspects],
+        "regressed": [finding.cell_id for finding in findings.regressions],
         "noEnergy": _commonest_note(rows, "energy_j"),
     }
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)

@@ -82,6 +82,7 @@ def _reader(field: pa.Field, numbers: Numbers, dates: Dates) -> Callable[[str], 
         "problem_version": lambda text: re.sub(r"^(\d+)[.,]0$", r"\1", unguard(text)),
         "flags": lambda text: [str(item) for item in _list(text)],
         "repeat_times_s": _times,
+        "repeat_probes_s": _times,
     }
     if name in special:
         return special[name]

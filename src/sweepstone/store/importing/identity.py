@@ -1,6 +1,7 @@
 """Giving an imported row the names and the `cell_id` that a measured one would have."""
 
 import json
+import unicodedata
 from collections import defaultdict
 from functools import cached_property
 from typing import Any
@@ -39,13 +40,13 @@ class Identities:
         if variant and row["variant"] and variant.lower() != row["variant"].lower():
             raise ValueError(f"framework {row['framework']!r} and variant {row['variant']!r} disagree.")
         row.update(framework=name, variant=variant or row["variant"], precision=row["precision"] or "fp32")
-        if framework := self._frameworks.get(name.lower()):
+        if framework := self._frameworks.get(_folded(name)):
             variant = row["variant"] or framework.default_variant
             known = variant.lower() in framework.variants
             row.update(framework=framework.name, variant=variant.lower() if known else variant)
 
         params = changed = json.loads(row["params"] or "{}")
-        if problem := builtin_problems().get(row["problem"].lower()):
+        if problem := builtin_problems().get(_folded(row["problem"])):
             try:
                 params = problem.fill_params(params)
                 changed = problem.changed_params(params)
@@ -89,6 +90,10 @@ class Identities:
         for cell in self._store.table("cells", runs, columns).group_by(columns).aggregate([]).to_pylist():
             cells[cell["framework"], cell["problem"]][cell["cell_id"]] = cell
         return cells
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).lower()
 
 
 def _cell_id(row: Row, changed: dict[str, Any]) -> str:

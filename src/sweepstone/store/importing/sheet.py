@@ -19,7 +19,8 @@ _SEPARATORS = ",;\t|"
 _HEADER_WITHIN_ROWS = 100
 # The csv module's own limit is 128 KiB, which a problem's metrics can pass.
 _FIELD_LIMIT = 2**30
-_INVISIBLE = dict.fromkeys(map(ord, "\ufeff\u200b\u200e\u200f\u2060"))
+# Marks of no width go, and a no-break space becomes a space: names that look equal should be equal.
+_INVISIBLE = str.maketrans("\xa0", " ", "\ufeff\u200b\u200e\u200f\u2060")
 
 
 class LineError(InputError):

@@ -1,0 +1,202 @@
+import csv
+import io
+from datetime import UTC, datetime
+
+import pytest
+from history_support import add_run, cell, sweepstone
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sweepstone.errors import InputError
+from sweepstone.report.spreadsheet import write_csv
+from sweepstone.store import RunWriter, Store
+from sweepstone.store.importing.dates import Dates
+from sweepstone.store.importing.formulas import guard, unguard
+from sweepstone.store.importing.importer import import_csv
+from sweepstone.store.importing.numbers import Numbers
+from sweepstone.store.schema import CELLS
+from sweepstone.sweep import plan_sweep
+
+HEADER = "framework,problem,started_at,time_s"
+PLAIN = f"{HEADER}\ntorch,gemm,2026-01-05,0.0125\njax,gemm,2026-01-14,1.234\n"
+
+
+@pytest.fixture
+def store(tmp_path):
+    return Store(tmp_path / "store")
+
+
+def load(store, content, **options):
+    path = store.path.with_name("history.csv")
+    path.write_bytes(content if isinstance(content, bytes) else content.encode())
+    return import_csv(store, path, **options)
+
+
+def stored(store, *columns):
+    return [tuple(row.values()) for row in store.table("cells", columns=columns).to_pylist()]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        PLAIN,
+        PLAIN.encode("utf-8-sig"),
+        PLAIN.replace(",", "\t").replace("\n", "\r\n").encode("utf-16"),
+        PLAIN.replace("\n", "\r"),
+        "sep=;\n" + PLAIN.replace(",", ";").replace(".", ","),
+        ("Läufe, 2026;;;\n;;;\n" + PLAIN.replace(",", ";") + ";;;\n\n").encode("cp1252"),
+        f'{HEADER}\n# a comment\ntorch, gemm ,05/01/2026,"0,0125"\n{HEADER}\njax,gemm,14/01/2026,"1,234",,',
+        "Time (s),Started At,PROBLEM,Framework\n12.5 ms,5 Jan 2026,GEMM,PyTorch\n1234E-3,46036,Gemm,JAX:jit",
+    ],
+)
+def test_files_as_spreadsheets_save_them(store, content):
+    load(store, content)
+    assert stored(store, "run_id", "framework", "variant", "problem", "time_s", "status", "check") == [
+        ("import-20260105", "torch", "eager", "gemm", 0.0125, "ok", "unchecked"),
+        ("import-20260114", "jax", "jit", "gemm", 1.234, "ok", "unchecked"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        (b"PK\x03\x04", "Save it as CSV"),
+        ("a,b\n1,2\n", "no header row"),
+        (f"{HEADER}\n", "line 1: no row follows"),
+        ("Title\nframework,problem,started_at,time_ms\n", "line 2: the header lacks time_s"),
+        (f"{HEADER},Time_S\n", "line 1: the column time_s is there twice"),
+        (PLAIN + "\ntorch,gemm,2026-01-06,fast", "line 5: time_s 'fast' is not a number"),
+        (PLAIN + "torch,gemm,2026-01-06,0", "line 4: time_s '0' must be above 0"),
+        (PLAIN + "torch,gemm,2026-01-06,1e999", "line 4: .* too large"),
+        (PLAIN + "torch,gemm,2026-01-06,NaN", "line 4: it has no time_s"),
+        (PLAIN + "torch,gemm,2026-01-06,0,5", "line 4: it has 5 fields"),
+        (PLAIN + 'torch,"gemm,2026-01-06,1\njax,gemm,2026-01-06,1', "line 4: a double quote"),
+        (PLAIN + "torch,gemm,2026-02-30,1", "line 4: .* is not a date"),
+        (PLAIN + "torch,gemm,01/02/2026,1", "line 4: .*--dates day-first"),
+        (PLAIN + "torch,gemm,2026-01-05,1", "line 4: it is the same cell as line 2"),
+        (f"{HEADER},n\na,b,2026-01-05,1,64\na,b,2026-01-05,2,128", "'n', move that into the column params"),
+        (HEADER.replace(",", ";") + "\na;b;2026-01-05;1,234", "line 2: .* 1.234 or 1234.*--decimal"),
+        (f"{HEADER},params\na,b,2026-01-05,1,512", "line 2: params '512' is neither JSON"),
+        (f"{HEADER},precision\na,b,2026-01-05,1,fp33", "line 2: .*Did you mean 'fp32'"),
+        (f"{HEADER},batch_size\na,b,2026-01-05,1,1.5", "line 2: .* not a whole number"),
+        (f"{HEADER},variant\ntorch:eager,b,2026-01-05,1,compile", "line 2: .* disagree"),
+        (f"{HEADER},status\na,b,2026-01-05,,error", "no row of .* has the status ok"),
+    ],
+)
+def test_a_bad_file_names_the_cause_and_adds_nothing(store, content, message):
+    with pytest.raises(InputError, match=message):
+        load(store, content)
+    assert not store.path.exists()
+
+
+def test_options_settle_what_the_file_leaves_open(store, tmp_path, capsys):
+    path = tmp_path / "open.csv"
+    path.write_text(HEADER.replace(",", ";") + ";colour\na;b;01/02/2026;1,234;red")
+    command = ["import", path, "--store", store.path, "--decimal", "comma"]
+    assert sweepstone(capsys, *command)[0] == 2
+    code, out, err = sweepstone(capsys, *command, "--dates", "month-first")
+    assert (code, out) == (0, "Imported 1 row into 1 run (import-20260102).\n") and "'colour'" in err
+    assert stored(store, "time_s") == [(1.234,)]
+
+
+def test_importing_twice_adds_only_what_is_new(store):
+    twice_a_day = PLAIN + "torch,gemm,2026-01-05 14:00,0.013\n"
+    assert load(store, twice_a_day).runs == ["import-20260105", "import-20260105-2", "import-20260114"]
+    assert (load(store, twice_a_day).added, load(store, PLAIN).known) == (0, 2)
+    grown = load(store, twice_a_day.replace("0.013", "0.014") + "numpy,gemm,2026-01-05,3\n")
+    assert (grown.added, grown.runs) == (1, ["import-20260105"]) and "line 4" in grown.warnings[0]
+    assert sorted(stored(store, "time_s")) == [(0.0125,), (0.013,), (1.234,), (3,)]
+
+
+def test_an_interrupted_import_is_undone(store, monkeypatch):
+    load(store, f"{HEADER}\nnumpy,gemm,2026-01-05,3")
+    before, add_rows = store.runs(), RunWriter.add_rows
+
+    def interrupted(writer, rows):
+        add_rows(writer, rows)
+        if writer.run.run_id == "import-20260114":
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(RunWriter, "add_rows", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        load(store, PLAIN)
+    assert (store.runs(), stored(store, "time_s")) == (before, [(3,)])
+
+
+def test_a_measured_run_takes_no_imported_row(store):
+    run = add_run(store.path, [cell()])
+    with pytest.raises(InputError, match=r"line 2: .* was measured here"):
+        load(store, f"{HEADER},run_id\na,b,2026-01-05,1,{run.run_id}")
+
+
+@pytest.mark.parametrize("params", ["n=256", '"{""n"": 256.0, ""m"": 256}"'])
+def test_a_row_gets_the_id_of_the_measured_cell(store, params):
+    sweep = {"matrix": {"framework": ["torch"], "problem": ["gemm", "lif"]}, "params": {"gemm": {"n": 256}}}
+    load(store, f"{HEADER},params\nPyTorch,gemm,2026-01-05,1,{params}\ntorch,lif,2026-01-05,1,")
+    assert stored(store, "cell_id") == [(planned.cell_id,) for planned in plan_sweep(sweep).cells]
+
+
+def test_a_users_problem_is_recognised_from_the_store(store):
+    add_run(store.path, [cell(cell_id="measured0000", problem_version="3", batch_size=4)])
+    load(store, f"{HEADER},params\ntorch,work,2025-01-05,1,n=1")
+    assert stored(store, "cell_id", "batch_size") == [("measured0000", 4)] * 2
+
+
+def test_an_export_is_safe_and_reads_back_unchanged(store, tmp_path):
+    names = ["=1+1", "'=x", "@SUM(A1)", "-", 'a,"b"\nc', "NA"]
+    rows = [cell(1 / 3, problem=name, flags=["drift"], energy_j=1.234) for name in names]
+    source = Store(tmp_path / "source")
+    run = add_run(source.path, [*rows, cell(status="skipped")])
+    exported = source.rows("cells", run.run_id)
+    write_csv(exported, CELLS.names, file := io.StringIO())
+    fields = [field for row in csv.reader(io.StringIO(file.getvalue())) for field in row]
+    assert not any(field.startswith(tuple("=+-@")) for field in fields)
+
+    assert "left out 1" in load(store, file.getvalue()).warnings[0]
+    assert store.rows("cells", run.run_id) == [row | {"check": "unchecked"} for row in exported[:-1]]
+    assert load(source, file.getvalue()).added == 0
+
+
+@given(st.text("'=+-@ \tab"))
+def test_the_guard_is_reversible(text):
+    assert unguard(guard(text)) == text
+    assert not guard(text).lstrip().startswith(tuple("=+-@"))
+
+
+@given(
+    st.floats(0, 1e12),
+    st.sampled_from(["{!r}", "{:,.3f}", "{:.3E}", "{:,.0f}"]),
+    st.sampled_from([".,", ",.", ", "]),
+)
+def test_a_number_is_read_right_or_refused(value, layout, marks):
+    written = layout.format(value)
+    text, expected = written.translate(str.maketrans(".,", marks)), float(written.replace(",", ""))
+    assert Numbers([text, f"0{marks[0]}5"], ";").real(text) == expected
+    try:
+        assert Numbers([text], ";").real(text) == expected
+    except ValueError as error:
+        assert "--decimal" in str(error)
+
+
+@given(
+    st.datetimes(datetime(2000, 1, 1), datetime(2060, 1, 1)),
+    st.sampled_from(
+        ["%Y/%m/%d %H:%M", "%d/%m/%Y %H:%M", "%m/%d/%y %I:%M %p", "%d.%m.%Y %H:%M", "%b %d, %Y %H:%M UTC"]
+    ),
+)
+def test_a_date_is_read_right_or_refused(moment, layout):
+    text = moment.strftime(layout)
+    try:
+        assert Dates([text]).moment(text) == moment.replace(second=0, microsecond=0, tzinfo=UTC)
+    except ValueError as error:
+        assert "--dates" in str(error) and moment.day <= 12
+
+
+@given(st.text("0123456789.,-+/:eET ms'"))
+def test_any_text_gives_a_value_or_a_cause(text):
+    for read in (Numbers([text], ";").real, Dates([text]).moment):
+        try:
+            assert read(text) is not None
+        except ValueError as error:
+            assert str(error).startswith(("is ", "has ", "could "))

@@ -1,0 +1,78 @@
+"""Made-up runs in a real store, and the command line within this process."""
+
+import json
+import sys
+from datetime import UTC, datetime, timedelta
+from unittest import mock
+
+from sweepstone.cli import main
+from sweepstone.harness.cell import cell_id
+from sweepstone.store import CellResult, Run, RunWriter, Store
+
+START = datetime(2026, 1, 1, 2, tzinfo=UTC)
+
+
+def cell(time_s=0.01, *, n=1, repeats=(0.99, 1, 1.01), packages=None, phases=None, **columns):
+    """A row. `repeats` are factors of `time_s`, and `phases` maps names to seconds."""
+    row = {
+        "framework": "torch",
+        "variant": "eager",
+        "problem": "work",
+        "problem_version": "1",
+        "params": json.dumps({"n": n}),
+        "batch_size": 1,
+        "precision": "fp32",
+        "host": "lab",
+        "runner": "venv",
+        "device": "cpu",
+        "device_name": "Test CPU",
+        "threads": 1,
+        "environment": json.dumps({"packages": packages or {"torch": "2.15"}}),
+        "status": "ok",
+        "check": "passed",
+        "flags": [],
+        "phases": phases or {},
+    } | columns
+    if row["status"] == "ok":
+        row |= {"time_s": time_s, "repeats": len(repeats), "repeat_times_s": [time_s * f for f in repeats]}
+        if len(repeats) > 1:
+            row |= {"time_ci_low_s": time_s * min(repeats) ** 2, "time_ci_high_s": time_s * max(repeats) ** 2}
+    identity = (
+        row[name]
+        for name in ("framework", "variant", "problem", "problem_version", "batch_size", "precision")
+    )
+    return {"cell_id": cell_id(*identity, {"n": n})} | row
+
+
+def add_run(root, rows, *, sweep="nightly", **fields):
+    """A run a day after the last one."""
+    at = START + timedelta(days=len(Store(root).runs()))
+    run = Run(f"{at:%Y%m%d}-test", sweep, at, **fields)
+    rows = [row | {"started_at": at} for row in rows]
+    with RunWriter(root, run) as writer:
+        for row in rows:
+            if row["phases"]:
+                phases = [
+                    {"phase": name, "source": "step", "calls_per_step": 1.0, "time_s": time_s}
+                    for name, time_s in row["phases"].items()
+                ]
+                writer.add(CellResult(row, phases))
+        writer.add_rows(rows)
+        writer.finish()
+    return run
+
+
+def wobble(night):
+    """About 1% of noise, the same on every machine."""
+    return 1 + 0.005 * (night * 7 % 5 - 2)
+
+
+def sweepstone(capsys, *arguments):
+    """The exit status, standard output and standard error."""
+    code = 0
+    with mock.patch.object(sys, "argv", ["sweepstone", *map(str, arguments)]):
+        try:
+            main()
+        except SystemExit as stop:
+            code = stop.code
+    return code, *capsys.readouterr()

@@ -1,0 +1,170 @@
+"""The report in a real browser with no network."""
+
+import json
+import shutil
+from contextlib import contextmanager
+
+import pytest
+from history_support import add_run, cell, sweepstone, wobble
+
+from sweepstone.report.html import write_report
+from sweepstone.report.html.cells import winners
+from sweepstone.report.html.colours import styles
+from sweepstone.store import Store
+
+HOSTILE = ["<script>", "</script><img src=x onerror=alert(1)>", "<a href='x'>%{x}</a>{{ 7 * 7 }}"]
+JAX = {"framework": "jax", "variant": "jit"}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (chromium := shutil.which("chromium")):
+        pytest.skip("no `chromium` on the PATH")
+    sync_api = pytest.importorskip("playwright.sync_api")
+    with (
+        sync_api.sync_playwright() as playwright,
+        playwright.chromium.launch(executable_path=chromium) as started,
+    ):
+        yield started
+
+
+def settle(page):
+    page.wait_for_selector("#charts[aria-busy=false]", state="attached")
+
+
+@contextmanager
+def opened(browser, root):
+    write_report(Store(root), path := root / "report.html")
+    trouble = []
+    with browser.new_context(offline=True, viewport={"width": 1300, "height": 900}) as context:
+        context.set_default_timeout(120_000)
+        page = context.new_page()
+        page.on("console", lambda message: trouble.append(message.text))
+        page.on("pageerror", trouble.append)
+        page.on("dialog", lambda dialog: (trouble.append(dialog.message), dialog.dismiss()))
+        page.on("request", lambda r: r.url.startswith((path.as_uri(), "blob:")) or trouble.append(r.url))
+        page.goto(path.as_uri())
+        settle(page)
+        yield page
+    assert trouble == []
+
+
+def traces(page, section):
+    return page.locator(f"#{section} .js-plotly-plot").first.evaluate("plot => plot.data")
+
+
+def full_night(night):
+    rows = []
+    for name, cost in (({}, 1.25 if night >= 6 else 1), (JAX, 0.5)):
+        for n, batch_size, precision in (
+            (64, 1, "fp32"),
+            (4096, 1, "fp32"),
+            (64, 8, "fp32"),
+            (64, 1, "bf16"),
+        ):
+            time_s = 1e-4 * n * cost * wobble(night)
+            rows.append(
+                cell(
+                    time_s,
+                    n=n,
+                    batch_size=batch_size,
+                    precision=precision,
+                    packages={"torch": "2.16" if night >= 6 else "2.15"},
+                    **name,
+                    **(
+                        {
+                            "phases": {"forward": time_s / 4, "backward": time_s / 2},
+                            "energy_j": 2.0,
+                            "peak_host_bytes": 2**30,
+                        }
+                        if night == 7 and n > 64
+                        else {}
+                    ),
+                    check_error=1e-3 if precision == "bf16" else 0.0,
+                )
+            )
+    return [*rows, cell(n=7, **({"status": "oom", "reason": "out of memory"} if night == 7 else {}))]
+
+
+def test_a_full_report(browser, tmp_path):
+    runs = [add_run(tmp_path, full_night(night)) for night in range(8)]
+    add_run(tmp_path, [cell()], kind="rerun")
+    with opened(browser, tmp_path) as page:
+        assert "out of memory" in page.inner_text("#failures")
+        assert "4 regressions" in page.inner_text("#regressions")
+        assert "torch 2.15 → 2.16" in page.inner_text("#regressions")
+        assert "2.50× as fast as torch" in page.inner_text("#fastest")
+        assert page.locator("#charts section.empty").count() == 0
+        assert f"sweepstone rerun {runs[-1].run_id} {cell(n=7)['cell_id']}" in page.inner_text("#cells")
+
+        assert [trace["x"][0] for trace in traces(page, "speed")] == pytest.approx([0.0032, 0.008], rel=0.02)
+        assert [trace["name"] for trace in traces(page, "phases")][:3] == [
+            "forward",
+            "backward",
+            "in no phase",
+        ]
+        assert "(log scale)" in page.locator("#size .ytitle").text_content()
+        torch, jax, points = traces(page, "history")
+        assert jax["y"] == pytest.approx([0.0032 * wobble(night) for night in range(8)], rel=1e-3)
+        assert points["x"] == [torch["x"][6]] and "torch 2.15 → 2.16" in points["hovertext"][0]
+
+        page.select_option("select[name=precision]", "bf16")
+        page.click("#filters button:has-text('jax')")
+        settle(page)
+        assert page.locator("#cells tbody tr").count() == len(traces(page, "speed")) == 1
+        assert "among the chosen cells" in page.inner_text("#batch")
+        with page.expect_download() as download:
+            page.locator("#speed figure button").first.click()
+        assert "work · n=64 · batch 1 · bf16" in download.value.path().read_text(encoding="utf-8")
+
+
+def test_users_text_stays_text(browser, tmp_path):
+    rows = [cell(problem=name, framework=name, device_name=name, phases={name: 0.01}) for name in HOSTILE]
+    rows.append(
+        cell(
+            problem=HOSTILE[1], status="error", reason=HOSTILE[1], params=json.dumps({HOSTILE[0]: HOSTILE[1]})
+        )
+    )
+    add_run(tmp_path, rows, sweep=HOSTILE[1])
+    with opened(browser, tmp_path) as page:
+        assert page.locator("body img, body a").count() == 0
+        assert page.locator("script").count() == 3
+        titles = "".join(page.locator("#speed .gtitle").all_text_contents())
+        for name in HOSTILE:
+            assert (
+                name in titles and name in page.inner_text("#fastest") and name in page.inner_text("#cells")
+            )
+
+
+def test_a_chart_with_no_data_is_a_sentence(browser, tmp_path):
+    notes = json.dumps({"energy_j": "this host has no counters"})
+    bare = dict.fromkeys(("device", "device_name", "threads", "runner", "environment", "flags"))
+    add_run(tmp_path, [cell(repeats=(1,), notes=notes, gflop_per_s=float("nan"), **bare)], kind="import")
+    with opened(browser, tmp_path) as page:
+        assert page.locator(".js-plotly-plot").count() == 1
+        assert "No chart: energy was not measured (this host has no counters)." in page.inner_text("#energy")
+        assert "sweepstone rerun" not in page.inner_text("main")
+
+
+def test_only_equal_workloads_are_ranked_and_a_close_lead_says_so():
+    (winner,) = winners([cell(1.0), cell(1.01, **JAX), cell(0.001, n=2, **JAX)])
+    assert (winner.name, winner.won, winner.contested) == ("torch", 1, 1)
+    assert winner.margin == "1.01× as fast as jax (intervals overlap)"
+
+
+def test_a_colour_does_not_depend_on_the_other_frameworks():
+    together = styles(["torch", "jax", "mine"])
+    assert all(styles([name])[name] == style for name, style in together.items())
+    assert len(set(together.values())) == 3
+
+
+def test_the_command(tmp_path, capsys):
+    assert sweepstone(capsys, "report", "--store", tmp_path / "none")[0] == 2
+    add_run(tmp_path, [])
+    assert sweepstone(capsys, "report", "--store", tmp_path, "--output", tmp_path)[0] == 2
+    code, _, err = sweepstone(
+        capsys, "report", "--store", tmp_path, "--output", tmp_path / "store.json/page.html"
+    )
+    assert code == 1 and "cannot write the report" in err
+    assert sweepstone(capsys, "report", "--store", tmp_path, "--output", tmp_path / "new/page.html")[0] == 0
+    assert [path.name for path in (tmp_path / "new").iterdir()] == ["page.html"]
