@@ -15,8 +15,8 @@ from sweepstone.harness.problems.lif import model
 
 # A chunk of time steps should stay in the cache from its product to its last use, yet have rows enough for
 # the product to run at full speed.
-CHUNK_BYTES = 2**20
-MIN_CHUNK_ROWS = 512
+CHUNK_BYTES = 2 * 2**20
+MIN_CHUNK_ROWS = 1024
 
 
 class CpuPasses:
@@ -70,7 +70,7 @@ class CpuPasses:
             if narrow:
                 gradient += torch.mm(*factors)
             else:
-                gradient.addmm_(*factors)
+                torch.addmm(gradient, *factors, out=gradient)  # The FLOP counter would miss `addmm_`.
         return gradient.to(x.dtype)
 
 
