@@ -28,7 +28,7 @@ MODEL = Model(
     output_shape=_shape,
     forward=_forward,
     multiply_adds=_multiply_adds,
-    tolerance=tolerances(fp32=2e-5, fp16=2e-3, bf16=2e-2),
+    tolerance=tolerances(fp32=2e-5, fp16=1.5e-3, bf16=1.5e-2),
 )
 
 ATTENTION = MODEL.problem(

@@ -56,8 +56,7 @@ MODEL = Model(
     forward=_forward,
     multiply_adds=_multiply_adds,
     constraints=require_whole_heads,
-    tolerance=tolerances(fp32=2e-5, fp16=4e-3, bf16=4e-2),
-    gradient_tolerance=tolerances(fp32=2e-5, fp16=1e-2, bf16=1e-1),
+    tolerance=tolerances(fp32=2e-5, fp16=1.5e-3, bf16=1.5e-2),
 )
 
 BERT = MODEL.problem(

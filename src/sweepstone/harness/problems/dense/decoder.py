@@ -98,7 +98,7 @@ MODEL = Model(
     forward=_forward,
     multiply_adds=_multiply_adds,
     constraints=_constraints,
-    tolerance=tolerances(fp32=2e-5, fp16=4e-3, bf16=4e-2),
+    tolerance=tolerances(fp32=2e-5, fp16=2.2e-3, bf16=2.2e-2),
 )
 
 DECODER = MODEL.problem(

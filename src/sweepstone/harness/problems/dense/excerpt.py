@@ -42,14 +42,10 @@ class Excerpt:
         example, *within = _positions(shape)
         return cls(shape, distinct[(example % DISTINCT_EXAMPLES, *within)])
 
-
-def compare_excerpts(result: Any, expected: dict[str, Excerpt], tolerance: float) -> Verdict:
-    """Compare those of the result's arrays that `expected` names."""
-    found = {}
-    for name, excerpt in expected.items():
+    def compare(self, result: Any, name: str, tolerance: float) -> Verdict:
+        """Judge the array that a step's result holds under this name."""
         if name not in result:
             return Verdict(False, reason=f"the result lacks {name!r}")
-        if (shape := np.shape(result[name])) != excerpt.shape:
-            return Verdict(False, reason=f"result[{name!r}] has the shape {shape} instead of {excerpt.shape}")
-        found[name] = result[name][_positions(shape)]
-    return compare(found, {name: excerpt.values for name, excerpt in expected.items()}, tolerance)
+        if (shape := np.shape(result[name])) != self.shape:
+            return Verdict(False, reason=f"result[{name!r}] has the shape {shape} instead of {self.shape}")
+        return compare({name: result[name][_positions(shape)]}, {name: self.values}, tolerance)

@@ -28,8 +28,7 @@ MODEL = Model(
     output_shape=lambda cell: (cell.params["seq"], cell.params["hidden"]),
     forward=_forward,
     multiply_adds=lambda cell: 8 * cell.params["seq"] * cell.params["hidden"] ** 2,
-    tolerance=tolerances(fp32=2e-5, fp16=2e-3, bf16=2e-2),
-    gradient_tolerance=tolerances(fp32=2e-5, fp16=1e-2, bf16=1e-1),
+    tolerance=tolerances(fp32=2e-5, fp16=1.8e-3, bf16=2e-2),
 )
 
 LSTM = MODEL.problem(

@@ -4,8 +4,9 @@ A step is `step(arrays)`, or `step(arrays, cotangent)` in training. The cotangen
 a loss would send back. The result is a dict: "output", and in training a gradient under each array's name.
 """
 
+import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from sweepstone.harness.cell import PRECISIONS, Cell
 from sweepstone.harness.checking import TOLERANCE
 from sweepstone.harness.problem import Problem, Verdict
 from sweepstone.harness.problems.dense import draws
-from sweepstone.harness.problems.dense.excerpt import Excerpt, compare_excerpts
+from sweepstone.harness.problems.dense.excerpt import Excerpt
 from sweepstone.harness.problems.dense.tape import Array, Tape
 
 MODES = ("inference", "training")
@@ -25,9 +26,17 @@ def is_training(cell: Cell) -> bool:
     return cell.params.get("mode") == "training"
 
 
-def tolerances(*, fp32: float, fp16: float, bf16: float, fp64: float = TOLERANCE["fp64"]) -> dict[str, float]:
-    """tf32 has the mantissa of fp16, and mixed that of bf16."""
-    return {"fp64": fp64, "fp32": fp32, "tf32": fp16, "fp16": fp16, "bf16": bf16, "mixed": bf16}
+def tolerances(*, fp32: float, fp16: float, bf16: float) -> dict[str, float]:
+    """tf32 has the mantissa of fp16, but some kernels truncate to it, which doubles the error."""
+    tf32 = min(2 * fp16, bf16)
+    return {"fp64": TOLERANCE["fp64"], "fp32": fp32, "tf32": tf32, "fp16": fp16, "bf16": bf16, "mixed": bf16}
+
+
+# A gradient has passed through the model twice.
+GRADIENT_ALLOWANCE = 3
+# A weight's gradient sums over the batch and every position, and libraries may keep that sum in the cell's
+# precision: torch's bf16 convolution on a CPU is off by 1e-2 at batch 32, and by more as the batch grows.
+WEIGHT_GRADIENT_TOLERANCE = tolerances(fp32=1e-3, fp16=4e-2, bf16=0.2)
 
 
 def default_heads(params: Mapping[str, Any]) -> int:
@@ -59,9 +68,10 @@ class Model:
     constant_multiply_adds: Callable[[Cell], int] = lambda cell: 0
     #: What the sizes must satisfy beyond being whole numbers.
     constraints: Callable[[Cell], None] = lambda cell: None
-    tolerance: Mapping[str, float] = field(default_factory=lambda: TOLERANCE)
-    #: Where it must be wider than the output's.
-    gradient_tolerance: Mapping[str, float] | None = None
+    #: For the output. It grows with the square root of the parameter `layers`, as rounding errors do.
+    tolerance: Mapping[str, float]
+    #: What flipped ReLUs add to the tolerance of an array's gradient, by the array's name.
+    flip_allowance: Callable[[Cell, str], float] = lambda cell, name: 0.0
 
     def inputs(self, cell: Cell, rng: np.random.Generator) -> list[Any]:
         arrays = self.arrays(cell, rng)
@@ -93,14 +103,21 @@ class Model:
                 expected[name] = Excerpt.of(gradient)
         return expected
 
+    def tolerance_for(self, cell: Cell, name: str) -> float:
+        of_output = self.tolerance[cell.precision] * math.sqrt(cell.params.get("layers", 1))
+        if name == "output":
+            return of_output
+        summed = 0.0 if name in self.batched else WEIGHT_GRADIENT_TOLERANCE[cell.precision]
+        return max(GRADIENT_ALLOWANCE * of_output, summed) + self.flip_allowance(cell, name)
+
     def check(self, cell: Cell, result: Any, expected: dict[str, Excerpt]) -> Verdict:
-        gradients = dict(expected)
-        output = compare_excerpts(result, {"output": gradients.pop("output")}, self.tolerance[cell.precision])
-        if not output.passed or not gradients:
-            return output
-        tolerance = (self.gradient_tolerance or self.tolerance)[cell.precision]
-        worst = compare_excerpts(result, gradients, tolerance)
-        return Verdict(True, max(output.error or 0.0, worst.error or 0.0)) if worst.passed else worst
+        error = 0.0
+        for name, excerpt in expected.items():
+            verdict = excerpt.compare(result, name, self.tolerance_for(cell, name))
+            if not verdict.passed:
+                return verdict
+            error = max(error, verdict.error or 0.0)
+        return Verdict(True, error)
 
     def flops(self, cell: Cell) -> int:
         forward = self.multiply_adds(cell)

@@ -9,6 +9,8 @@ import numpy as np
 from sweepstone.harness.problems.dense.tape import Array, Pullback
 
 EPSILON = 1e-5
+# With the usual 1e-5, a channel that barely varies over a small batch magnifies rounding errors 300 times.
+BATCH_EPSILON = 0.25
 # Attention takes this many queries at a time, so that its memory is linear in the sequence.
 QUERY_BLOCK = 256
 
@@ -98,10 +100,12 @@ def mean_pool(x: Array) -> tuple[Array, Pullback]:
     return x.mean((1, 2)), lambda g: (np.broadcast_to(g[:, None, None] / math.prod(x.shape[1:3]), x.shape),)
 
 
-def _normalise(x: Array, scale: Array, shift: Array, axes: Any, share: Any) -> tuple[Array, Pullback]:
+def _normalise(
+    x: Array, scale: Array, shift: Array, axes: Any, share: Any, epsilon: float
+) -> tuple[Array, Pullback]:
     """`share` is each element's weight in the statistics. It sums to 1 over `axes`."""
     centred = x - (share * x).sum(axes, keepdims=True)
-    inverse = ((share * centred**2).sum(axes, keepdims=True) + EPSILON) ** -0.5
+    inverse = ((share * centred**2).sum(axes, keepdims=True) + epsilon) ** -0.5
     unit = centred * inverse
 
     def pullback(g: Array) -> tuple[Array, Array, Array]:
@@ -113,13 +117,13 @@ def _normalise(x: Array, scale: Array, shift: Array, axes: Any, share: Any) -> t
 
 
 def layer_norm(x: Array, scale: Array, shift: Array) -> tuple[Array, Pullback]:
-    return _normalise(x, scale, shift, -1, 1 / x.shape[-1])
+    return _normalise(x, scale, shift, -1, 1 / x.shape[-1], EPSILON)
 
 
 def batch_norm(x: Array, scale: Array, shift: Array, *, copies: Array) -> tuple[Array, Pullback]:
     """With the statistics of a batch that holds each image `copies` times."""
     share = copies[:, None, None, None] / (copies.sum() * math.prod(x.shape[1:3]))
-    return _normalise(x, scale, shift, (0, 1, 2), share)
+    return _normalise(x, scale, shift, (0, 1, 2), share, BATCH_EPSILON)
 
 
 def attention(q: Array, k: Array, v: Array, *, causal: bool) -> tuple[Array, Pullback]:

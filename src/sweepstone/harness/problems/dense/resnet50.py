@@ -7,13 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from sweepstone.harness.cell import Cell
+from sweepstone.harness.problem import Skip
 from sweepstone.harness.problems.dense import draws, operations
 from sweepstone.harness.problems.dense.model import Model, is_training, tolerances
 from sweepstone.harness.problems.dense.tape import Array, Tape
 
 CLASSES, FEATURES = 1000, 2048
-# Batch statistics of fewer values than this amplify rounding until no tolerance tells right from wrong.
-MIN_NORMALISED_VALUES = 4
 # Branches start small, as in training from scratch. At full scale rounding errors grow with every block.
 BRANCH_SCALE = 0.2
 
@@ -68,7 +67,7 @@ def _arrays(cell: Cell, rng: np.random.Generator) -> dict[str, Array]:
         arrays |= draws.norm(rng, name, conv.filters, BRANCH_SCALE if name.endswith("expand") else 1.0)
         if not is_training(cell):
             arrays[f"{name}.mean"] = draws.uniform(rng, conv.filters, std=0.1)
-            arrays[f"{name}.variance"] = draws.uniform(rng, conv.filters, mean=1.2, std=0.1)
+            arrays[f"{name}.variance"] = draws.uniform(rng, conv.filters, mean=1, std=0.1)
     return arrays | draws.linear(rng, "head", CLASSES, FEATURES)
 
 
@@ -78,7 +77,7 @@ def _forward(cell: Cell, tape: Tape, a: dict[str, Array]) -> Array:
         scale, shift = a[f"{conv.name}.scale"], a[f"{conv.name}.shift"]
         if is_training(cell):
             return tape.run(operations.batch_norm, x, scale, shift, copies=draws.copies(cell.batch_size))
-        deviation = np.sqrt(a[f"{conv.name}.variance"] + operations.EPSILON)
+        deviation = np.sqrt(a[f"{conv.name}.variance"] + operations.BATCH_EPSILON)
         return np.asarray((x - a[f"{conv.name}.mean"]) / deviation * scale + shift)
 
     def relu(x: Array) -> Array:
@@ -107,9 +106,22 @@ def _multiply_adds(cell: Cell) -> int:
 
 
 def _constraints(cell: Cell) -> None:
-    values = len(draws.copies(cell.batch_size)) * math.ceil(cell.params["size"] / 32) ** 2
-    if is_training(cell) and values < MIN_NORMALISED_VALUES:
-        raise ValueError("training needs a size above 32")
+    if is_training(cell) and cell.batch_size == 1 and cell.params["size"] <= 32:
+        raise Skip("batch statistics need more than one value: train at a size above 32 or on a larger batch")
+
+
+def _flip_allowance(cell: Cell, name: str) -> float:
+    """Rounding moves some ReLU inputs across 0, which changes every gradient before them.
+
+    In 16 bits that happens all the time: correct gradients were off by up to 0.26 in fp16 and 0.59 in bf16.
+    In fp32 it is rare, but one flip weighed 0.08 where the last stage had only two positions.
+    """
+    if name.startswith("head") or cell.precision == "fp64":
+        return 0.0
+    if cell.precision == "fp32":
+        positions = len(draws.copies(cell.batch_size)) * math.ceil(cell.params["size"] / 32) ** 2
+        return 0.02 + 0.3 / math.sqrt(positions)
+    return 0.65 if cell.precision in ("bf16", "mixed") else 0.45
 
 
 MODEL = Model(
@@ -121,8 +133,8 @@ MODEL = Model(
     multiply_adds=_multiply_adds,
     constant_multiply_adds=_stem_multiply_adds,
     constraints=_constraints,
-    tolerance=tolerances(fp32=5e-5, fp16=1e-2, bf16=8e-2),
-    gradient_tolerance=tolerances(fp32=5e-2, fp16=0.4, bf16=0.9),
+    tolerance=tolerances(fp32=5e-5, fp16=8e-3, bf16=7e-2),
+    flip_allowance=_flip_allowance,
 )
 
 RESNET50 = MODEL.problem(

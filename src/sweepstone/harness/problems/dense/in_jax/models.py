@@ -8,7 +8,7 @@ from jax import lax
 
 from sweepstone.harness.cell import Cell
 from sweepstone.harness.problems.dense.model import is_training
-from sweepstone.harness.problems.dense.operations import EPSILON
+from sweepstone.harness.problems.dense.operations import BATCH_EPSILON, EPSILON
 from sweepstone.harness.problems.dense.resnet50 import BLOCKS, STEM, Conv
 
 
@@ -52,11 +52,18 @@ def project(x: Any, weight: Any) -> Any:
     return jnp.einsum("...i,oi->...o", x, weight)
 
 
+def _plus_bias(x: Any, bias: Any) -> Any:
+    """Widened, or XLA would sum the bias's gradient over every token in 16 bits."""
+    return (widened(x) + widened(bias)).astype(x.dtype)
+
+
 def _linear(x: Any, a: dict[str, Any], name: str) -> Any:
-    return project(x, a[f"{name}.weight"]) + a[f"{name}.bias"]
+    return _plus_bias(project(x, a[f"{name}.weight"]), a[f"{name}.bias"])
 
 
-def _normalise(x: Any, a: dict[str, Any], name: str, axes: tuple[int, ...] | None) -> Any:
+def _normalise(
+    x: Any, a: dict[str, Any], name: str, axes: tuple[int, ...] | None, epsilon: float = EPSILON
+) -> Any:
     """With the statistics over `axes`, or with the stored ones."""
     wide = widened(x)
     if axes is None:
@@ -64,7 +71,7 @@ def _normalise(x: Any, a: dict[str, Any], name: str, axes: tuple[int, ...] | Non
     else:
         mean = wide.mean(axes, keepdims=True)
         variance = jnp.maximum(jnp.square(wide).mean(axes, keepdims=True) - jnp.square(mean), 0)  # One pass.
-    factor = lax.rsqrt(variance + EPSILON) * a[f"{name}.scale"]
+    factor = lax.rsqrt(variance + epsilon) * a[f"{name}.scale"]
     return ((wide - mean) * factor + a[f"{name}.shift"]).astype(x.dtype)
 
 
@@ -85,7 +92,7 @@ def lstm(cell: Cell, a: dict[str, Any]) -> Any:
         return (h, c), h
 
     # The input's share of the gates is one large product, outside the loop.
-    drives = _linear(a["x"].swapaxes(0, 1), a, "input") + a["state.bias"]
+    drives = _plus_bias(project(a["x"].swapaxes(0, 1), a["input.weight"]), a["input.bias"] + a["state.bias"])
     zeros = jnp.zeros_like(a["x"][:, 0])
     # Each turn of a loop costs a GPU several launches.
     _, states = lax.scan(advance, (zeros, widened(zeros)), drives, unroll=8 if cell.device == "cuda" else 1)
@@ -96,7 +103,7 @@ def resnet50(cell: Cell, a: dict[str, Any]) -> Any:
     relu, axes = jax.nn.relu, (0, 1, 2) if is_training(cell) else None
 
     def unit(x: Any, conv: Conv) -> Any:
-        return _normalise(_conv(x, a[f"{conv.name}.weight"], conv.stride), a, conv.name, axes)
+        return _normalise(_conv(x, a[f"{conv.name}.weight"], conv.stride), a, conv.name, axes, BATCH_EPSILON)
 
     x = relu(unit(a["x"], STEM))
     x = lax.reduce_window(x, -jnp.inf, lax.max, (1, 3, 3, 1), (1, 2, 2, 1), [(0, 0), (1, 1), (1, 1), (0, 0)])

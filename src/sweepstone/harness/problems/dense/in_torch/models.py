@@ -8,7 +8,7 @@ from torch.nn import functional
 
 from sweepstone.harness.cell import Cell
 from sweepstone.harness.problems.dense.model import is_training
-from sweepstone.harness.problems.dense.operations import EPSILON
+from sweepstone.harness.problems.dense.operations import BATCH_EPSILON, EPSILON
 from sweepstone.harness.problems.dense.resnet50 import BLOCKS, STEM, Conv
 
 Forward = Callable[[dict[str, Any]], Any]
@@ -85,7 +85,7 @@ def resnet50(cell: Cell) -> Forward:
             x = _conv(x, a[f"{name}.weight"], conv.stride)
             running = a.get(f"{name}.mean"), a.get(f"{name}.variance")
             return functional.batch_norm(
-                x, *running, a[f"{name}.scale"], a[f"{name}.shift"], training, eps=EPSILON
+                x, *running, a[f"{name}.scale"], a[f"{name}.shift"], training, eps=BATCH_EPSILON
             )
 
         x = functional.max_pool2d(unit(a["x"].permute(_IMAGE_AXES), STEM).relu_(), 3, stride=2, padding=1)
