@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from sweepstone.flows.fleet.roster import Hardware
-from sweepstone.runners.bench import device_kind
 from sweepstone.store import Store
 from sweepstone.sweep.model import Plan, PlannedCell
 
@@ -44,7 +43,7 @@ class History:
 
 def kind_on(hardware: Hardware, plan: Plan, cell: PlannedCell) -> Kind:
     """The device that a worker with this hardware would measure a cell on."""
-    if hardware.gpu and device_kind(plan, cell, has_gpu=True) == "cuda":
+    if hardware.gpu and cell.device_on(plan.device, has_gpu=True) == "cuda":
         return "cuda", hardware.gpu
     return "cpu", hardware.cpu
 

@@ -12,6 +12,8 @@ from pathlib import Path
 import pytest
 from cli_support import QUICK, Background, api, containers, sweepstone, table, wait_until, write
 
+from sweepstone.harness.frameworks import builtin_frameworks
+
 PROBLEMS = """
 from sweepstone import Problem
 
@@ -166,4 +168,5 @@ def test_smoke_passes_in_every_framework(tmp_path, server, runner):
     sweepstone("run", "smoke", "--runner", runner, "--device=cpu", cwd=tmp_path)
     cells = table(tmp_path / "results")
     assert set(cells[cells.status == "ok"].check) == {"passed"}
-    assert cells[cells.status != "ok"].reason.str.contains("GPU|cannot be installed").all()
+    assert set(cells[cells.status == "ok"].framework) == set(builtin_frameworks()) - {"command", "brian2cuda"}
+    assert cells[cells.status != "ok"].reason.str.contains("GPU").all()

@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 from sweepstone.cli.listing import FormatOption, TableOrJson, print_columns
 from sweepstone.cli.options import StoreOption
 from sweepstone.cli.sweep_options import SweepArgument, sweep_options
-from sweepstone.harness.support import why_not_on
 
 if TYPE_CHECKING:
     from sweepstone.sweep import Plan, PlannedCell
@@ -37,17 +36,8 @@ def plan(
 
 def _outlook(cell: "PlannedCell", device: str, has_gpu: bool) -> tuple[str | None, str | None]:
     """The device that this host would use, or else the reason to skip the cell."""
-    if cell.skip_reason:
-        return None, cell.skip_reason
-    if device == "cuda" and not has_gpu:
-        return None, "the device is cuda, but this host has no visible NVIDIA GPU"
-    if device != "auto":
-        return device, None
-    if has_gpu and "cuda" in cell.devices and cell.command is None:
-        return "cuda", None
-    if "cpu" in cell.devices:
-        return "cpu", None
-    return None, why_not_on("cpu", cell.devices, cell.name.partition(" ")[0], cell.precision)
+    reason = cell.skip_reason_on(device, has_gpu)
+    return None if reason else cell.device_on(device, has_gpu), reason
 
 
 def _print_json(planned: "Plan", outlook: list[tuple[str | None, str | None]]) -> None:

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import re
 import select
 import signal
 import sys
@@ -21,6 +22,9 @@ from sweepstone.harness.repeat import run_repeat
 LOG_END_BYTES = 32 * 1024
 MEMORY_POLL_S = 0.05
 IDLE_POLL_S = 0.5
+
+# Bytes that are not text, with the short stretches between them that happen to be.
+_BINARY = re.compile("[\ufffd\0-\x08](?:[^\ufffd\0-\x08]{0,24}[\ufffd\0-\x08])*")
 
 
 class HostGone(Exception):
@@ -42,7 +46,8 @@ class BoundedLog:
     def text(self) -> str:
         dropped = self.size - len(self.head) - len(self.tail)
         gap = f"\n[{dropped:,} bytes of output left out]\n".encode() if dropped else b""
-        return (self.head + gap + self.tail).decode(errors="replace").replace("\0", "")
+        text = (self.head + gap + self.tail).decode(errors="replace")
+        return _BINARY.sub("[binary output]", text) if "\0" in text else text
 
 
 def supervise(job: Job, channel: tuple[int, int] | None = None) -> dict[str, Any]:

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Self
 
 from sweepstone.errors import SweepstoneError
-from sweepstone.harness.support import why_not_on
 from sweepstone.monitor.devices import Device, cpu_device, physical_cores, visible_gpus
 from sweepstone.runners import environments
 from sweepstone.runners.channel import ParentLost
@@ -23,13 +22,6 @@ from sweepstone.runners.tools import Notify
 from sweepstone.runners.variables import redact
 from sweepstone.store.records import CellResult, Row
 from sweepstone.sweep.model import Plan, PlannedCell, Runner
-
-
-def device_kind(plan: Plan, cell: PlannedCell, has_gpu: bool) -> str:
-    if plan.device != "auto":
-        return plan.device
-    # Nothing can verify where a command runs, so it is given a GPU only when the sweep asks for one.
-    return "cuda" if has_gpu and "cuda" in cell.devices and cell.command is None else "cpu"
 
 
 class Bench:
@@ -80,15 +72,10 @@ class Bench:
         self._cleanup.close()
 
     def device_kind(self, cell: PlannedCell) -> str:
-        return device_kind(self.plan, cell, has_gpu=bool(self.gpus))
+        return cell.device_on(self.plan.device, has_gpu=bool(self.gpus))
 
     def skip_reason(self, cell: PlannedCell) -> str | None:
-        if cell.skip_reason:
-            return cell.skip_reason
-        kind = self.device_kind(cell)
-        if kind == "cuda" and not self.gpus:
-            return f"the device is cuda, but {host_name()} has no visible NVIDIA GPU"
-        return why_not_on(kind, cell.devices, f"{cell.framework}:{cell.variant}", cell.precision)
+        return cell.skip_reason_on(self.plan.device, has_gpu=bool(self.gpus))
 
     def environments_for(self, cells: Sequence[PlannedCell]) -> list[tuple[str, str]]:
         """The frameworks that these cells need here, each with its kind of device."""

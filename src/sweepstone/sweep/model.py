@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from sweepstone.harness.support import why_not_on
+
 Runner = Literal["docker", "venv", "local"]
 
 
@@ -65,6 +67,21 @@ class PlannedCell:
     problem_file: str | None = None
     #: A command's arguments, with placeholders filled in.
     command: tuple[str, ...] | None = None
+
+    def device_on(self, wanted: str, has_gpu: bool) -> str:
+        """The kind of device that a host gives this cell, when the sweep's `device` is `wanted`."""
+        if wanted != "auto":
+            return wanted
+        # Nothing can verify where a command runs, so it is given a GPU only when the sweep asks for one.
+        return "cuda" if has_gpu and "cuda" in self.devices and self.command is None else "cpu"
+
+    def skip_reason_on(self, wanted: str, has_gpu: bool) -> str | None:
+        if self.skip_reason:
+            return self.skip_reason
+        if wanted == "cuda" and not has_gpu:
+            return "the device is cuda, but this host has no visible NVIDIA GPU"
+        target = f"{self.framework}:{self.variant}"
+        return why_not_on(self.device_on(wanted, has_gpu), self.devices, target, self.precision)
 
 
 @dataclass(frozen=True)

@@ -118,7 +118,10 @@ def read_notify(node: Node) -> str | None:
 
 def require_new_name(name: str, node: Node, kind: str, taken: Mapping[str, str]) -> None:
     """`taken` says what holds each name, in lower case."""
-    if not re.fullmatch(r"\w[\w.+-]{0,99}", name):
+    if kind != "an environment":  # Only a comma would get in the way, in `--problem a,b`.
+        if not name.isprintable() or name != name.strip() or "," in name or not 0 < len(name) <= 100:
+            raise node.key_error(f"{shorten(name)!r} cannot name {kind}. Use a short line without commas")
+    elif not re.fullmatch(r"\w[\w.+-]{0,99}", name):
         raise node.key_error(f"{shorten(name)!r} cannot name {kind}. Use letters, digits and _ . + -")
     if name.lower() in taken:
         raise node.key_error(f"the name {name!r} belongs to {taken[name.lower()]}. Choose another.")
