@@ -87,7 +87,9 @@ def own_time_s(bench: Bench, cell: PlannedCell) -> float:
 
 def ratio(times: list[float], baseline: list[float]) -> str:
     ratios = [time / other for time, other in zip(times, baseline, strict=True)]
-    return f"{statistics.median(ratios):.3f} ({min(ratios):.2f}–{max(ratios):.2f})"
+    # A shared host changes its speed from second to second, which the fastest rounds escape.
+    fastest = min(times) / min(baseline)
+    return f"{statistics.median(ratios):.3f} ({min(ratios):.2f}–{max(ratios):.2f}) | {fastest:.3f}"
 
 
 def compare(bench: Bench, peer: Peer, cell: PlannedCell, rounds: int) -> None:
@@ -116,8 +118,8 @@ def main() -> None:
     options = parser.parse_args()
 
     print(f"gemm in fp32 on {options.device}, host: {cpu_device().name}, threads: {options.threads}\n")
-    print("| Framework | n | Sweepstone (ms) | Peer (ms) | Sweepstone / peer | Peer / peer (control) |")
-    print("|---|--:|--:|--:|--:|--:|")
+    ratios = "Sweepstone / peer | Fastest rounds | Peer / peer (control) | Fastest rounds"
+    print(f"| Framework | n | Sweepstone (ms) | Peer (ms) | {ratios} |\n|---{'|--:' * 7}|")
     for framework in PEERS:
         sweep = {
             "matrix": {"framework": [framework], "problem": ["gemm"]},
