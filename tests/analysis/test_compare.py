@@ -50,6 +50,7 @@ def test_what_the_host_explains_is_not_held_against_a_cell():
     assert verdicts([(old, cell(0.017, repeat_probes_s=fast))]) == ["slower"]
     assert verdicts([(old, cell(0.05, repeat_probes_s=slow))]) == ["slower"]
     assert verdicts([(cell(repeat_probes_s=slow), old)]) == ["inconclusive"], "a faster host may hide a loss"
+    assert verdicts([(old, cell(0.03, repeat_probes_s=fast, flags=["cpu_busy"]))]) == ["inconclusive"]
     disturbed = cell(0.013, repeats=(1, 1.01, 1.7), repeat_probes_s=[1e-4, 1e-4, 1.6e-4])
     assert verdicts([(old, disturbed)]) == ["slower"]
 

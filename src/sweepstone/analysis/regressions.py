@@ -109,7 +109,8 @@ class _Judge:
     ) -> None:
         self.rows, self.runs, self.reruns, self.metric = rows, history.runs, reruns, metric
         self.series = np.flatnonzero(~np.isnan(history.logs[metric][:, -1]))
-        self.nights, self.run_index = (array[self.series] for array in history.nights(metric))
+        nights, run_index = history.nights(metric)
+        self.nights, self.run_index = nights[self.series], run_index[self.series]
         self.min_effect = min_effect
         self.levels = Levels.after(self.nights, min_effect)
         self.count = int((~np.isnan(self.levels.level)).sum())
@@ -161,7 +162,7 @@ class _Judge:
         error = levels.noise[index] * math.sqrt(1 / streak + math.pi / 2 / behind)
         margin = float(stdtrit(behind - 1, 0.975) * error)
         return Finding(
-            self.rows[self.series[index]],
+            self.rows[int(self.series[index])],
             self.metric,
             state,
             baseline=math.exp(levels.level[index]),
@@ -192,7 +193,7 @@ def _new_failures(store: Store, rows: Sequence[Row], history: History) -> list[N
     for series in np.flatnonzero(history.outcomes[:, -1] == FAILED):
         earlier = np.flatnonzero(history.outcomes[series, :-1])
         if len(earlier) and history.outcomes[series, earlier[-1]] == OK:
-            passed.append((rows[series], history.runs[earlier[-1]]))
+            passed.append((rows[int(series)], history.runs[int(earlier[-1])]))
     context = read_context(store, [(run.run_id, row["cell_id"]) for row, run in passed])
     return [
         NewFailure(row, run, context_changes(context[run.run_id, row["cell_id"]], row)) for row, run in passed

@@ -14,7 +14,8 @@ _SAME_SPEED = math.log(1.12)
 # Beside a busy hyperthread the probe took 1.56 times as long, and NumPy's kernels 1.1 to 1.85 times.
 _MAX_SENSITIVITY = 1.4
 # Repeats this close do not depend on the CPU's speed: the step waits for a device, or for a clock.
-_STEADY = 0.0025
+# A shorter step is mostly dispatch, which does, and its many samples make its repeats agree anyway.
+_STEADY, _STEADY_FROM_S = 0.0025, 1e-3
 
 
 @dataclass(frozen=True)
@@ -71,12 +72,17 @@ def host_slowdown(old: Row, new: Row) -> float | None:
     return math.exp(shift) if abs(shift) > _SAME_SPEED else None
 
 
+def _is_crowded(row: Row) -> bool:
+    return "cpu_busy" in (row["flags"] or ())
+
+
 def weigh_repeats(old: Row, new: Row) -> Evidence | None:
     """None if a side has a single value."""
     if not (before := _whole_side(old)) or not (after := _whole_side(new)):
         return None
     degrees = before.count + after.count - 2
-    steady = degrees > 2 and math.hypot(before.deviation, after.deviation) / math.sqrt(2) < _STEADY
+    deviation = math.hypot(before.deviation, after.deviation) / math.sqrt(2)
+    steady = degrees > 2 and deviation < _STEADY and min(old["time_s"], new["time_s"]) >= _STEADY_FROM_S
     host = 0.0
     if not steady and (probes := _probes(old, new)):
         gaps = np.abs(probes[1] - probes[0][:, None])
@@ -91,13 +97,17 @@ def weigh_repeats(old: Row, new: Row) -> Evidence | None:
 
     shift = after.centre - before.centre
     without_host = shift - _MAX_SENSITIVITY * host if abs(host) > _SAME_SPEED else shift
+    slower, faster = (new, old) if shift > 0 else (old, new)
+    # The probe is too short to be interrupted, so it misses other processes taking turns on the CPU.
+    crowded = not steady and _is_crowded(slower) and not _is_crowded(faster)
+    ends = (shift, without_host, 0.0 if crowded else shift)
     spreads = tuple(side.deviation for side in (before, after) if side.count > 1)
     variances = (
         (side.deviation if side.count > 1 else spreads[0]) ** 2 / side.count for side in (before, after)
     )
     return Evidence(
-        min(shift, without_host),
-        max(shift, without_host),
+        min(ends),
+        max(ends),
         math.sqrt(sum(variances)),
         before.count + after.count - 2,
         spreads,

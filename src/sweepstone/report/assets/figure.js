@@ -41,7 +41,7 @@ function errorBars(cells, scale = (cell, time) => time) {
     width: 3,
   };
   // With two repeats an interval can span decades. It then runs off the chart, which is for the values.
-  const extent = ends.flatMap((end) => [Math.max(end.low, end.centre / 3), Math.min(end.high, end.centre * 3)]);
+  const extent = ends.flatMap((end) => [Math.max(end.low, end.centre / 1.5), Math.min(end.high, end.centre * 1.5)]);
   return { bars, extent };
 }
 
