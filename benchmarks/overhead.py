@@ -8,7 +8,6 @@ The harness: the time that it reports for a step that does nothing, beside `time
 """
 
 import argparse
-import math
 import os
 import random
 import statistics
@@ -50,7 +49,7 @@ def peers(cell, result):
     for _ in range(20_000):
         watch.read(readings)
     call = "step().block_until_ready()" if cell.base == "jax" else "step()"
-    timer = timeit.Timer(call, globals={"step": lambda: result})
+    timer = timeit.Timer(call, globals={"step": build_jax(cell) if cell.base == "jax" else bare})
     loop_s = statistics.median(timer.repeat(101, 1000)) / 1000
     return {"timeit_s": loop_s, "unbatched_s": statistics.median(readings.time_s)}
 
@@ -126,6 +125,7 @@ def empty_steps(folder: Path) -> None:
         ("NumPy", "numpy", False),
     ]:
         outcomes = measure_many([{**request, "framework": framework, "params": {"phase": in_phase}}] * 3)
+        assert all(outcome["status"] == "ok" for outcome in outcomes), outcomes[0]["log"]
         row(name, list(map(median_s, outcomes)), outcomes)
     row("NumPy, one call per clock reading", [o["metrics"]["unbatched_s"] for o in outcomes], outcomes)
 
@@ -134,8 +134,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=50, help="of sampling for each thread count")
     options = parser.parse_args()
-    if not (math.isfinite(options.seconds) and options.seconds >= 5):
-        parser.error("--seconds must be at least 5")
+    if options.seconds < 15:
+        parser.error("--seconds must be at least 15, or there are too few pairs for an interval")
 
     with tempfile.TemporaryDirectory() as folder:
         simulated = "SIMULATED_GPUS" in os.environ
