@@ -31,9 +31,10 @@ PLAIN = ["torch:eager", "torch:compile", "jax:jit"]
 LIBRARIES = [
     *(
         f"{name}:{variant}"
-        for name in ("snntorch", "sinabs", "norse", "spikingjelly")
+        for name in ("snntorch", "norse", "spikingjelly")
         for variant in ("eager", "compile")
     ),
+    "sinabs:eager",
     "spyx:jit",
     "rockpool:torch",
     "rockpool:jax",

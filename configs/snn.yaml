@@ -5,7 +5,7 @@ matrix:
   framework:
     - "rockpool:all"
     - "snntorch:all"
-    - "sinabs:all"
+    - sinabs
     - "norse:all"
     - "spikingjelly:all"
     - spyx

@@ -12,7 +12,7 @@ PRECISIONS = {
     **dict.fromkeys(["torch:eager", "torch:cuda-graph", "torch:fused", "jax", "spyx"], ALL),
     **dict.fromkeys(["snntorch", "norse", "spikingjelly"], ALL),
     **dict.fromkeys(["sinabs", "rockpool:torch", "rockpool:jax", "rockpool:cuda-graph"], FP32),
-    **{f"{base}:compile": ("fp32",) for base in ("torch", "snntorch", "sinabs", "norse", "spikingjelly")},
+    **{f"{base}:compile": ("fp32",) for base in ("torch", "snntorch", "norse", "spikingjelly")},
 }
 
 

@@ -130,7 +130,7 @@ def test_importing_a_library_leaves_the_parent_fit_to_fork(base):
         ("rockpool", "torch", "bf16", "fp32"),
         ("rockpool", "jax", "fp64", "fp32"),
         ("sinabs", "eager", "fp16", "fp32"),
-        ("sinabs", "compile", "fp64", "fp32"),
+        ("sinabs", "eager", "fp64", "fp32"),
         ("spikingjelly", "cupy", "fp32", "no CuPy"),
     ],
 )
@@ -139,7 +139,7 @@ def test_what_a_library_cannot_do_is_skipped_with_the_reason(base, variant, prec
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("base", ["torch", "snntorch", "sinabs", "norse", "spikingjelly"])
+@pytest.mark.parametrize("base", ["torch", "snntorch", "norse", "spikingjelly"])
 def test_compiled_variants_match_the_reference(base):
     outcome = measure(f"{base}:compile", **SMALL)
     assert_passed(outcome)

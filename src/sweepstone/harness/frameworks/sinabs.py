@@ -1,15 +1,8 @@
-"""Sinabs."""
+"""Sinabs. It has no `compile` variant: `torch.compile` cannot trace its spike functions."""
 
 from sweepstone.harness.frameworks.base import Framework, Variant
-from sweepstone.harness.frameworks.torch import PRELOAD, TorchAdapter, compiled
-
-_PRELOAD = (*PRELOAD, "sinabs.layers")
+from sweepstone.harness.frameworks.torch import PRELOAD, TorchAdapter
 
 FRAMEWORK = Framework(
-    "sinabs",
-    package="sinabs",
-    variants={
-        "eager": Variant(TorchAdapter, _PRELOAD),
-        "compile": Variant(TorchAdapter, (*_PRELOAD, "torch._inductor.compile_fx"), wrap=compiled),
-    },
+    "sinabs", package="sinabs", variants={"eager": Variant(TorchAdapter, (*PRELOAD, "sinabs.layers"))}
 )

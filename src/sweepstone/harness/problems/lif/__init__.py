@@ -64,7 +64,6 @@ lif.on("spikingjelly", "spikingjelly:compile")(_built_by("on_spikingjelly"))
 lif.on("spyx")(_built_by("on_spyx"))
 lif.on(
     "sinabs",
-    "sinabs:compile",
     precisions=_FP32,
     reason="Sinabs makes its spikes and state fp32, whatever the precision",
 )(_built_by("on_sinabs"))
