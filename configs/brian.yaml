@@ -13,5 +13,4 @@ params:
   stdp: {n: [1000, 10000, 100000, 1000000], delays: [homogeneous, heterogeneous]}
   mushroom_body: {n: [250, 2500, 25000, 250000]}
 measure:
-  samples: 2
   timeout_s: 3600  # The first repeat includes the compilation.
