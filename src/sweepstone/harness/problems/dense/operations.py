@@ -24,7 +24,7 @@ def relu(x: Array) -> tuple[Array, Pullback]:
 
 
 def sigmoid(x: Array) -> Array:
-    return 0.5 + 0.5 * np.tanh(x / 2)
+    return np.asarray(0.5 + 0.5 * np.tanh(x / 2))
 
 
 def gelu(x: Array) -> tuple[Array, Pullback]:

@@ -52,7 +52,7 @@ def build(cell: Cell) -> Callable[..., Any]:
 
     @jax.jit
     def prefill(arrays: dict[str, Any]) -> Any:
-        caches = []
+        caches: list[list[Any]] = []
 
         def attention(layer: int, q: Any, k: Any, v: Any) -> Any:
             caches.append(
