@@ -45,11 +45,12 @@ def opening(page_path: Path, chromium: str) -> tuple[float, float]:
 
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
         page = browser.new_page(offline=True)
+        page.set_default_timeout(300_000)
         start = time.perf_counter()
         page.goto(page_path.as_uri(), wait_until="commit")
         page.wait_for_selector(".js-plotly-plot .main-svg")
         first = time.perf_counter() - start
-        page.wait_for_selector("#charts[aria-busy=false]", timeout=120_000)
+        page.wait_for_selector("#charts[aria-busy=false]")
         return first, time.perf_counter() - start
 
 

@@ -23,6 +23,8 @@ _COLUMNS = (
     *("image_id", "energy_source", "time_s", "repeat_times_s", "repeat_probes_s", *HARDWARE),
 )
 _LISTED_PACKAGES = 8
+# Few at a time, since each row has its own copy of the list of packages.
+_RUNS_PER_READ = 10
 # A phase is named if it accounts for this share of the step's change.
 _PHASE_SHARE = 0.25
 
@@ -100,13 +102,13 @@ def _environment_changes(old: str | None, new: str | None) -> tuple[str, ...]:
 
 
 def _read(store: Store, table: str, keys: Iterable[Key], columns: Sequence[str] | None = None) -> list[Row]:
-    cells = defaultdict(list)
-    for run_id, cell_id in keys:
-        cells[run_id].append(cell_id)
-    rows = []
-    for run_id, cell_ids in cells.items():
-        found = store.table(table, [run_id], columns)
-        rows += found.filter(pc.is_in(found["cell_id"], pa.array(cell_ids))).to_pylist()
+    wanted, rows = set(keys), []
+    run_ids = sorted({run_id for run_id, _ in wanted})
+    names = pa.array([f"{run_id}/{cell_id}" for run_id, cell_id in wanted], pa.string())
+    for start in range(0, len(run_ids), _RUNS_PER_READ):
+        found = store.table(table, run_ids[start : start + _RUNS_PER_READ], columns)
+        own = pc.binary_join_element_wise(found["run_id"], found["cell_id"], "/")
+        rows += found.filter(pc.is_in(own, names)).to_pylist()
     return rows
 
 

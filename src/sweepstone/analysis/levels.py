@@ -35,21 +35,27 @@ class ChangePoint:
     shift: float
 
 
+def _around(values: Floats, share: float) -> tuple[Floats, Floats]:
+    """Per row, the values just below and above a quantile, passing over NaN. `nanquantile` is far slower."""
+    ordered, rows = np.sort(values, axis=1), np.arange(len(values))
+    index = np.maximum(values.shape[1] - np.isnan(values).sum(axis=1) - 1, 0) * share
+    return ordered[rows, index.astype(int)], ordered[rows, np.ceil(index).astype(int)]
+
+
 def _quantile(values: Floats, share: float) -> Floats:
-    """Per row, the value at or just below a quantile, passing over NaN. `nanquantile` loops in Python."""
-    index = np.maximum((~np.isnan(values)).sum(axis=1) - 1, 0) * share
-    return np.take_along_axis(np.sort(values, axis=1), index.astype(int)[:, None], axis=1)[:, 0]
+    return _around(values, share)[0]
 
 
-def row_medians(values: Floats) -> Floats:
-    return (_quantile(values, 0.5) - _quantile(-values, 0.5)) / 2
+def _medians(values: Floats) -> Floats:
+    below, above = _around(values, 0.5)
+    return (below + above) / 2
 
 
 def _noise(residuals: Floats) -> Floats:
     """A standard deviation that a rare outlier leaves alone, and that frequent ones raise."""
     count = np.maximum((~np.isnan(residuals)).sum(axis=1), 1)
     floor = _YOUNG_NOISE / count
-    rough = np.maximum(_MAD_TO_SIGMA * row_medians(np.abs(residuals)), floor)
+    rough = np.maximum(_MAD_TO_SIGMA * _medians(np.abs(residuals)), floor)
     usual = np.abs(residuals) <= 4 * rough[:, None]
     variance = np.where(usual, residuals**2, 0).sum(axis=1) / np.maximum(usual.sum(axis=1) - 1, 1)
     # A series that is slow one night in six has two modes, and its slow one is no news.
@@ -93,7 +99,7 @@ class Levels:
         before = np.where(self._ago > self.streak[:, None], self._recent, np.nan)
         at_level = np.where(self._ago <= self._since_change[:, None], before, np.nan)
         self.level_nights = (~np.isnan(at_level)).sum(axis=1)
-        self.level = np.where(self.level_nights >= MIN_NIGHTS, row_medians(at_level), np.nan)
+        self.level = np.where(self.level_nights >= MIN_NIGHTS, _medians(at_level), np.nan)
         # The factor stands for the error of the level and of the noise themselves.
         self.noise = _noise(before - self.level[:, None]) * (1 + 1.5 / np.maximum(self.level_nights, 1))
         change = np.maximum(self._min_effect, _CHANGE_SIGMAS * self.noise)
@@ -125,7 +131,7 @@ class Levels:
         away = np.where(self._ago[last] <= self.streak[:, None], self._recent[:, last], np.nan)
         away -= self.level[:, None]
         cap = _quantile(np.abs(away), 0.5) + 3 * self.noise
-        shift: Floats = np.nan_to_num(row_medians(np.clip(away, -cap[:, None], cap[:, None])))
+        shift: Floats = np.nan_to_num(_medians(np.clip(away, -cap[:, None], cap[:, None])))
         return shift
 
     def _settle(self) -> None:

@@ -28,8 +28,6 @@ METRICS = {
 
 ABSENT, OK, FAILED = 0, 1, 2
 
-_RUNS_PER_READ = 15
-
 
 @dataclass(frozen=True)
 class History:
@@ -87,11 +85,12 @@ def read_history(store: Store, run: Run, rows: Sequence[Row], nights: int) -> Hi
     ]
     parts = [read_series(store, rows, [run])]
     active = parts[0].outcomes[:, 0] != ABSENT
+    batch = max(1, nights // 3)
     depth, own_nights = np.ones(len(rows), int), 1
     # Counting the sweep's own nights keeps one new cell from sending the search to the start of the store.
     while earlier and (depth[active] < nights).any() and own_nights < nights:
-        parts.append(part := read_series(store, rows, earlier[-_RUNS_PER_READ:]))
-        del earlier[-_RUNS_PER_READ:]
+        parts.append(part := read_series(store, rows, earlier[-batch:]))
+        del earlier[-batch:]
         present = part.outcomes != ABSENT
         depth += present.sum(axis=1)
         own_nights += sum(

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from sweepstone.analysis.changes import context_changes, read_context
-from sweepstone.analysis.levels import Levels
+from sweepstone.analysis.levels import MIN_EFFECT, Levels
 from sweepstone.analysis.series import METRICS, Floats, read_history
 from sweepstone.store import Row, Run, Store
 
@@ -16,7 +16,7 @@ NIGHTS = 366
 # Energy and memory are looked up less often than time, and each would double the file.
 _OTHER_NIGHTS = 90
 # Finding a change point's causes reads two whole runs, so only those of the latest runs are explained.
-_EXPLAINED_RUNS = 60
+_EXPLAINED_RUNS = 20
 
 #: A value is stored as a 16-bit count of these steps from its series' last value, on a log scale.
 STEP = 0.0005
@@ -39,11 +39,15 @@ def page_history(store: Store, run: Run, rows: Sequence[Row]) -> dict[str, Any]:
             _packed(history.logs[metric][own], int(indices[~np.isnan(values)][0]), values[-1])
             for own, values, indices in zip(series, nights, run_index, strict=True)
         ]
-        for point in Levels.after(nights).change_points():
-            before, began = map(int, run_index[point.series, point.night - 1 : point.night + 1])
+        moving = np.flatnonzero(
+            np.nanmax(nights, axis=1) - np.nanmin(nights, axis=1) > math.log1p(MIN_EFFECT)
+        )
+        for point in Levels.after(nights[moving]).change_points():
+            own = moving[point.series]
+            before, began = map(int, run_index[own, point.night - 1 : point.night + 1])
             shown = {"run": began, "ratio": math.exp(point.shift), "changes": []}
-            entries[point.series]["points"].append(shown)
-            points.append((shown, rows[series[point.series]]["cell_id"], before, began))
+            entries[int(own)]["points"].append(shown)
+            points.append((shown, rows[int(series[own])]["cell_id"], before, began))
         by_row = dict(zip(series.tolist(), entries, strict=True))
         metrics[metric] = [by_row.get(index) for index in range(len(rows))]
 
