@@ -59,7 +59,7 @@ def server_problem() -> str | None:
     api = get_current_settings().api
     where = f"the Prefect server at {redact(str(api.url))}"
     with get_client(sync_client=True) as client:
-        request = client._client.build_request("POST", "/flows/count", json={}, timeout=30)
+        request = client._client.build_request("POST", "/flows/count", json={}, timeout=120)
         try:
             status = httpx.Client.send(client._client, request).status_code
         except httpx.HTTPError as error:

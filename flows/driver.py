@@ -66,6 +66,8 @@ def drive(launch: Launch) -> None:
         if temporary:
             temporary.wait_until_ready(launch.stop)
         with connection.connected(server):
+            if temporary:
+                temporary.give_way(19)
             recorded = sweep.run_launch(launch, bench)
             if temporary and not connection.wait_until_recorded(*recorded, patient=not launch.stop.is_set()):
                 launch.listener.notice("Prefect did not record every task run. The store is complete.")

@@ -51,11 +51,10 @@ class _Watcher:
 
 
 def wait_for_server(launch: Launch) -> bool:
-    deadline, told = monotonic() + OUTAGE_PATIENCE_S, False
+    deadline, failures = monotonic() + OUTAGE_PATIENCE_S, 0
     while server_problem():
-        if not told:
+        if (failures := failures + 1) == 3:
             launch.listener.notice("Waiting for the Prefect server. Every finished cell is in the store.")
-            told = True
         if launch.stop.wait(2) or monotonic() > deadline:
             return False
     return True

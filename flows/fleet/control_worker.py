@@ -9,13 +9,13 @@ from zoneinfo import ZoneInfo
 
 from anyio.abc import TaskStatus
 from cronsim import CronSim
+from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.objects import FlowRun, State
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.states import Cancelled, Crashed, Scheduled
 from prefect.workers.base import BaseJobConfiguration, BaseWorkerResult
 
 from sweepstone.flows.adhoc import run_adhoc
-from sweepstone.flows.fleet.client import impatient_client
 from sweepstone.flows.fleet.deployments import register
 from sweepstone.flows.fleet.roster import CONTROL_POOL
 from sweepstone.flows.fleet.worker import FlowWorker
@@ -33,15 +33,14 @@ class ControlWorker(FlowWorker):
         self.store = store
         self._nights: set[UUID] = set()
 
-    async def joined(self) -> None:
-        with impatient_client() as client:
-            register(client, run_adhoc, "adhoc", CONTROL_POOL)
-            query = {"flow_runs": {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}}}
-            for run in map(
-                FlowRun.model_validate, client.request("POST", "/flow_runs/filter", json=query).json()
-            ):
-                if state := self._after_restart(run):
-                    client.set_flow_run_state(run.id, state, force=True)
+    def join(self, client: SyncPrefectClient) -> None:
+        register(client, run_adhoc, "adhoc", CONTROL_POOL)
+        query = {"flow_runs": {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}}}
+        for run in map(
+            FlowRun.model_validate, client.request("POST", "/flow_runs/filter", json=query).json()
+        ):
+            if state := self._after_restart(run):
+                client.set_flow_run_state(run.id, state, force=True)
 
     def _after_restart(self, run: FlowRun) -> State[Any] | None:
         """The true state of a run that the server believes to be active."""

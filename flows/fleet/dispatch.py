@@ -1,6 +1,7 @@
 """Conducting a run on a pool: hand out shards, collect their results, and replace those that are lost."""
 
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from time import monotonic, sleep
@@ -32,6 +33,8 @@ SILENT_POLLS_STARTING = 180
 ATTEMPTS = 3
 # How long a run waits for the server, or for a worker that can take its remaining cells.
 PATIENCE_S = 1800.0
+# SQLite refuses a request now and then, which is not worth a message.
+HICCUP_S = 5.0
 CANCEL_GRACE_S = 15.0
 
 _ACTIVE = ["SCHEDULED", "PENDING", "RUNNING"]
@@ -54,11 +57,20 @@ def run_on_pool(launch: Launch) -> list[State[Any]]:
             dispatcher.run()
         finally:
             with suppress(*UNREACHABLE):
-                dispatcher.wind_up()
+                _insist(dispatcher.wind_up)
     return [
-        Completed(state_details=StateDetails(task_run_id=task_run_id))
+        Completed(data=FLOW_NAME, state_details=StateDetails(task_run_id=task_run_id))
         for task_run_id in dispatcher.task_run_ids
     ]
+
+
+def _insist(call: Callable[[], None]) -> None:
+    deadline = monotonic() + HICCUP_S
+    while monotonic() < deadline:
+        with suppress(*UNREACHABLE):
+            return call()
+        sleep(POLL_S / 2)
+    return call()
 
 
 class _Dispatcher:
@@ -74,12 +86,13 @@ class _Dispatcher:
         self.attempts: Counter[str] = Counter()
         self.slots: Counter[Hardware] = Counter()
         self.roster_at_s = 0.0
-        #: What the run is waiting for, and since when.
-        self.trouble: tuple[str, float] | None = None
+        #: What the run is waiting for, since when, and whether the user knows.
+        self.awaited: str | None = None
+        self.awaited_since_s, self.told = 0.0, False
 
     def run(self) -> None:
         launch = self.launch
-        self._read_roster()
+        _insist(self._read_roster)
         if not self.slots and not launch.writer.done:
             raise SweepstoneError(
                 f"the pool {self.pool!r} has no live worker. "
@@ -115,12 +128,13 @@ class _Dispatcher:
         return any(shard.queue in queues for shard in self.shards.values()) or not self.launch.pending()
 
     def _note_trouble(self, awaited: str | None) -> None:
-        if awaited is None:
-            self.trouble = None
-        elif self.trouble is None or self.trouble[0] != awaited:
-            self.trouble = awaited, monotonic()
+        if awaited != self.awaited:
+            self.awaited, self.awaited_since_s, self.told = awaited, monotonic(), False
+        waited_s = monotonic() - self.awaited_since_s if awaited else 0.0
+        if waited_s > HICCUP_S and not self.told:
             self.notice(f"Waiting for {awaited}. Every finished cell is kept.")
-        elif monotonic() - self.trouble[1] > PATIENCE_S:
+            self.told = True
+        if waited_s > PATIENCE_S:
             raise SweepstoneError(
                 f"gave up waiting for {awaited}. "
                 f"Continue with `sweepstone run --resume {self.launch.run.run_id}`."

@@ -82,6 +82,8 @@ def up(
         process.keep_alive(stop, notify)
 
         def ready() -> None:
+            if with_worker:
+                process.give_way(10)  # Any lower, and it could not answer while a cell takes every core.
             announce(process.server)
             print(f"Sweepstone is up at {process.server.api_url.removesuffix('/api')}", flush=True)
             reachable = (

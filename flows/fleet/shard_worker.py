@@ -6,11 +6,11 @@ from collections.abc import Callable
 from dataclasses import asdict
 
 from anyio.abc import TaskStatus
+from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.objects import FlowRun
 from prefect.workers.base import BaseJobConfiguration, BaseWorkerResult
 
 from sweepstone.errors import SweepstoneError
-from sweepstone.flows.fleet.client import impatient_client
 from sweepstone.flows.fleet.deployments import register
 from sweepstone.flows.fleet.roster import Hardware, Member
 from sweepstone.flows.fleet.shard import WORKER_VARIABLE, run_shard
@@ -33,24 +33,22 @@ class ShardWorker(FlowWorker):
         self._free = list(range(self.member.slots))
         self._engine_problem: str | None = None
 
-    async def joined(self) -> None:
+    def join(self, client: SyncPrefectClient) -> None:
         member = self.member
-        with impatient_client() as client:
-            register(client, run_shard, member.pool, member.pool, work_queue_name=member.hardware.queue)
-            member.join(client)
+        register(client, run_shard, member.pool, member.pool, work_queue_name=member.hardware.queue)
+        member.join(client)
         devices = f"{len(self.gpus)} × {member.hardware.gpu}" if self.gpus else member.hardware.cpu
         self.notify(f"{self.name} serves the pool {member.pool} with {devices}, in {self.runner}")
 
-    async def leaving(self) -> None:
-        with impatient_client() as client:
-            self.member.leave(client)
+    def leave(self, client: SyncPrefectClient) -> None:
+        self.member.leave(client)
 
     async def can_work(self) -> bool:
         """Without its engine, a worker would turn every cell that it took into an error."""
         problem = await asyncio.to_thread(engine_problem) if self.runner == "docker" else None
         if problem != self._engine_problem:
             self.notify(f"{self.name}: {f'taking no work: {problem}' if problem else 'Docker is back'}")
-            await (self.leaving() if problem else self.joined())
+            await self.with_client(self.leave if problem else self.join)
             self._engine_problem = problem
         return problem is None
 

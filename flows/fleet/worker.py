@@ -11,6 +11,7 @@ from time import monotonic
 from typing import Any, ClassVar
 
 from anyio.abc import TaskStatus
+from prefect.client.orchestration import SyncPrefectClient, get_client
 from prefect.client.schemas.objects import FlowRun
 from prefect.settings import get_current_settings
 from prefect.workers.base import BaseJobConfiguration, BaseVariables, BaseWorker, BaseWorkerResult
@@ -38,18 +39,24 @@ class FlowWorker(BaseWorker[BaseJobConfiguration, BaseVariables, BaseWorkerResul
         self.notify = notify
         self._children: set[asyncio.subprocess.Process] = set()
         self._stopping = False
+        self.joined = asyncio.Event()
 
     @classmethod
-    def __dispatch_key__(cls) -> str | None:
-        return (
-            cls.type if cls.__name__ == "FlowWorker" else None
-        )  # Its subclasses are the same type of worker.
+    def __dispatch_key__(cls) -> str:
+        return f"{cls.type}-{cls.__name__}"  # Prefect registers one class per key.
 
-    async def joined(self) -> None:
-        """Called once the pool exists."""
+    def join(self, client: SyncPrefectClient) -> None:
+        """Called once the pool exists, and again if the server refused it."""
 
-    async def leaving(self) -> None:
+    def leave(self, client: SyncPrefectClient) -> None:
         """Called before the running flows are stopped."""
+
+    async def with_client(self, work: Callable[[SyncPrefectClient], None]) -> None:
+        def call() -> None:
+            with get_client(sync_client=True) as client:
+                work(client)
+
+        await asyncio.to_thread(call)
 
     async def can_work(self) -> bool:
         return True
@@ -91,11 +98,9 @@ class FlowWorker(BaseWorker[BaseJobConfiguration, BaseVariables, BaseWorkerResul
             identifier=str(child.pid), status_code=0 if self._stopping and not self.grace_s else code
         )
 
-    async def serve(self, stop: threading.Event, ready: Callable[[], Any]) -> None:
+    async def serve(self, stop: threading.Event) -> None:
         """Prefect's own loop gives up on a server after some minutes. This one keeps waiting."""
         async with self:
-            await self.joined()
-            ready()
             beat_s, reachable = monotonic(), True
             while not stop.is_set():
                 step = asyncio.ensure_future(self._step(beat := monotonic() - beat_s > HEARTBEAT_S))
@@ -109,8 +114,8 @@ class FlowWorker(BaseWorker[BaseJobConfiguration, BaseVariables, BaseWorkerResul
                     )
                 step.cancel()
             self._stopping = True
-            with suppress(*UNREACHABLE):
-                await self.leaving()
+            with suppress(*UNREACHABLE, TimeoutError):
+                await asyncio.wait_for(self.with_client(self.leave), 5)
             for child in self._children:
                 assert child.stdin
                 child.stdin.close()
@@ -119,6 +124,9 @@ class FlowWorker(BaseWorker[BaseJobConfiguration, BaseVariables, BaseWorkerResul
         try:
             if beat:
                 await self.sync_with_backend()
+            if not self.joined.is_set():
+                await self.with_client(self.join)
+                self.joined.set()
             if self.limiter.available_tokens and await self.can_work():
                 await self.get_and_submit_flow_runs()
         except UNREACHABLE:
@@ -130,7 +138,9 @@ async def serve_all(workers: list[FlowWorker], stop: threading.Event, ready: Cal
     """Start workers one after another, since SQLite does not like them creating a pool at once."""
     async with asyncio.TaskGroup() as group:
         for worker in workers:
-            started = asyncio.Event()
-            group.create_task(worker.serve(stop, started.set))
-            await started.wait()
+            group.create_task(worker.serve(stop))
+            while not worker.joined.is_set():
+                if stop.is_set():
+                    return
+                await asyncio.sleep(0.1)
         ready()

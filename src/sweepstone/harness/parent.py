@@ -10,7 +10,6 @@ import json
 import os
 import platform
 import signal
-import sys
 import traceback
 from contextlib import suppress
 from importlib import metadata
@@ -19,7 +18,7 @@ from typing import Any
 from sweepstone.harness.catalog import builtin_problems, describe_error
 from sweepstone.harness.frameworks import framework_named
 from sweepstone.harness.job import Job
-from sweepstone.harness.processes import adopt_orphans
+from sweepstone.harness.processes import adopt_orphans, kill_descendants
 from sweepstone.harness.supervisor import HostGone, supervise
 
 
@@ -28,13 +27,19 @@ def serve() -> None:
     channel = os.dup(0), os.dup(1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
+    signal.signal(signal.SIGTERM, _terminate)
     adopt_orphans()
     with suppress(HostGone, BrokenPipeError), open(channel[0]) as requests, open(channel[1], "w") as answers:
         for index, line in enumerate(requests):
             request = json.loads(line)
             answer = supervise(Job.from_json(request), channel) if index else import_framework(**request)
             print(json.dumps(answer), file=answers, flush=True)
+
+
+def _terminate(number: int, frame: object) -> None:
+    """Raising would not do: the signal may arrive in the middle of the cleaning up."""
+    kill_descendants()
+    os._exit(1)
 
 
 def import_framework(base: str, variant: str, preload: bool) -> dict[str, Any]:

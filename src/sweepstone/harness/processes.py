@@ -55,12 +55,17 @@ def _scan_for_children(pid: int) -> list[int]:
     return found
 
 
-def kill_descendants(child: int) -> int:
+def kill_child(child: int) -> int:
     """Kill the child and all that it started, and return its exit code."""
     for kill in (os.killpg, os.kill):
         with suppress(ProcessLookupError, PermissionError):
             kill(child, signal.SIGKILL)
     code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    kill_descendants()
+    return code
+
+
+def kill_descendants() -> None:
     with suppress(ChildProcessError):
         while True:
             if os.waitpid(-1, os.WNOHANG)[0] == 0:
@@ -70,4 +75,3 @@ def kill_descendants(child: int) -> int:
                 if not survivors:
                     break
                 os.waitpid(-1, 0)
-    return code

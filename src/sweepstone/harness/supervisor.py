@@ -16,7 +16,7 @@ import numpy as np
 from sweepstone.harness import usage
 from sweepstone.harness.command import signal_name
 from sweepstone.harness.job import Job
-from sweepstone.harness.processes import LIBC, descendants, die_with_parent, kill_descendants
+from sweepstone.harness.processes import LIBC, descendants, die_with_parent, kill_child
 from sweepstone.harness.repeat import run_repeat
 
 LOG_END_BYTES = 32 * 1024
@@ -65,7 +65,7 @@ def supervise(job: Job, channel: tuple[int, int] | None = None) -> dict[str, Any
     try:
         outcome = _watch(job, pid, log, log_read, result_read, channel[0] if channel else None)
     finally:
-        code = kill_descendants(pid)
+        code = kill_child(pid)
         os.set_blocking(log_read, False)
         with suppress(BlockingIOError):
             while data := os.read(log_read, 1 << 16):

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, Self, TypeGuard
 
-from sweepstone.errors import InputError
+from sweepstone.errors import InputError, SweepstoneError
 from sweepstone.paths import store_dir
 from sweepstone.runners.bench import Bench
 from sweepstone.runners.rows import unmeasured
@@ -41,6 +41,7 @@ class Launch:
         self.stop = threading.Event()
         only = None if run.only is None else set(run.only)
         self.cells = [cell for cell in plan.cells if only is None or cell.cell_id in only]
+        self._is_new = run.planned_cells is None
         self.writer = RunWriter(store, dataclasses.replace(run, planned_cells=len(self.cells)))
         #: How many cells have each status, those from before a resume included.
         self.statuses: Counter[str] = Counter()
@@ -138,7 +139,9 @@ class Launch:
         reason = f"the run was interrupted. Continue it with `sweepstone run --resume {self.run.run_id}`"
         try:
             with self._mutex:
-                if pending := self.pending():
+                if kind and issubclass(kind, SweepstoneError) and self._is_new and not self.writer.done:
+                    self.writer.discard()  # It never got going, and should not become `latest`.
+                elif pending := self.pending():
                     self.writer.cancel(unmeasured(self.plan, cell, "cancelled", reason) for cell in pending)
                     self.statuses["cancelled"] = len(pending)
         except Exception:

@@ -42,7 +42,7 @@ class ServerProcess:
         self._address, self._family = listener.getsockname()[:2], listener.family
         self._running = ExitStack()
         self._mutex = threading.Lock()
-        self._closed = False
+        self._closed, self._niceness = False, 0
         self._start(listener)
 
     def _start(self, listener: socket.socket) -> None:
@@ -70,9 +70,12 @@ class ServerProcess:
                 raise SweepstoneError(f"the Prefect server did not start. {self._last_words()}")
             if stop.wait(0.05):
                 raise Stopped
-        # It records one cell while the next is being timed, so it must give way.
+
+    def give_way(self, niceness: int) -> None:
+        """Lower its priority: it records one cell while the next is being timed."""
+        self._niceness = niceness
         with suppress(OSError):
-            os.setpriority(os.PRIO_PGRP, self._process.pid, 19)
+            os.setpriority(os.PRIO_PGRP, self._process.pid, niceness)
 
     def keep_alive(self, stop: threading.Event, notify: Notify) -> None:
         """From now on, start the server again whenever it dies."""
@@ -87,6 +90,7 @@ class ServerProcess:
                         self._running.close()
                         self._start(socket.create_server(self._address, family=self._family))
                     self.wait_until_ready(stop)
+                    self.give_way(self._niceness)
 
         threading.Thread(target=watch, daemon=True).start()
 

@@ -17,6 +17,7 @@ from sweepstone.store.layout import (
     chunk_path,
     chunks_by_run,
     file_stem,
+    manifest_path,
     parquet_bytes,
     read_parquet,
     replace_file,
@@ -148,6 +149,11 @@ class RunWriter:
     def finish(self, at: datetime | None = None) -> None:
         self.run = dataclasses.replace(self.run, finished_at=at or datetime.now(UTC))
         write_manifest(self.root, self.run)
+
+    def discard(self) -> None:
+        """Remove a run that has no rows."""
+        assert not self.done
+        manifest_path(self.root, self.run.run_id).unlink()
 
     def close(self) -> None:
         self._lock.release()
