@@ -92,7 +92,6 @@ print(json.dumps(found))
 @pytest.mark.parametrize(("problem", "params"), [("cobahh", UNCOUPLED), ("cuba", {})])
 def test_numpy_lands_in_the_bands(problem, params):
     outcome = measure("brian2:numpy", problem, ONCE, params=params)
-    print(outcome.get("metrics"), outcome.get("phases"))
     assert_passed(outcome)
 
 
@@ -100,7 +99,6 @@ def test_numpy_lands_in_the_bands(problem, params):
 def test_cython_lands_in_the_bands_and_compiles_once(tmp_path):
     request = {"framework": "brian2:cython", "problem": "cuba", "work_dir": tmp_path, "measure": ONCE}
     first, second = measure_many([request, request])
-    print(first.get("metrics"), first.get("phases"), second.get("first_call_s"))
     assert_passed(first)
     assert_passed(second)
     assert phase_names(first, "build") == {"codegen", "compile"}
@@ -115,5 +113,4 @@ def test_cython_fails_rather_than_fall_back_to_numpy(monkeypatch):
     monkeypatch.setenv("CC", "false")
     monkeypatch.setenv("CXX", "false")
     outcome = measure("brian2:cython", "cuba", ONCE, params={"n": 100, "duration_s": 0.05})
-    print(outcome["reason"])
     assert outcome["status"] == "error"

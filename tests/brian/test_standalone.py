@@ -108,7 +108,6 @@ def test_without_a_compiler_the_cell_is_skipped(monkeypatch):
 )
 def test_every_model_lands_in_its_bands(problem, precision, params):
     outcome = measure("brian2", problem, ONCE, precision=precision, params=params)
-    print(outcome.get("metrics"), outcome.get("samples"), outcome.get("phases"))
     assert_passed(outcome)
 
 

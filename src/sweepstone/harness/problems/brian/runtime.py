@@ -1,6 +1,8 @@
 """Brian's runtime targets, `cython` and `numpy`, whose main loop runs in this process."""
 
 import gc
+import json
+import os
 import shutil
 import warnings
 from collections.abc import Callable, Iterator
@@ -31,22 +33,35 @@ def build(cell: Cell) -> Step:
     if not (finished := folder / "finished").exists():
         shutil.rmtree(folder, ignore_errors=True)
         folder.mkdir(parents=True)
-        _generate_and_compile(cell)
-        finished.touch()
+        if cell.variant == "cython":
+            require_programs(cell)
+        for name, time_s in _generate_and_compile_apart(cell, finished).items():
+            record(PhaseCall(name, time_s))
     return Step(lambda: _simulate(cell), profiled=lambda: _simulate(cell, profiled=True))
 
 
-def _generate_and_compile(cell: Cell) -> None:
-    if cell.variant == "cython":
-        require_programs(cell)
+def _generate_and_compile_apart(cell: Cell, finished: Path) -> dict[str, float]:
+    """In another process: what Cython keeps after compiling would count in the cell's peak memory."""
+    if (pid := os.fork()) == 0:
+        try:
+            finished.write_text(json.dumps(_generate_and_compile(cell)))
+        finally:
+            os._exit(0)
+    os.waitpid(pid, 0)
+    if not finished.exists():
+        _generate_and_compile(cell)  # The failure happens again here, where it can be reported.
+        raise RuntimeError("the process that generated the code ended early")
+    return dict(json.loads(finished.read_text()))
+
+
+def _generate_and_compile(cell: Cell) -> dict[str, float]:
     start_s = monotonic()
     with _time_in_code_objects() as spent:
         Circuit(cell).run(0)
-    codegen_s = monotonic() - start_s - spent["run_block"]
+    both_s = monotonic() - start_s - spent["run_block"]
     if cell.variant == "cython":
-        codegen_s -= spent["compile_block"]
-        record(PhaseCall("compile", spent["compile_block"]))
-    record(PhaseCall("codegen", codegen_s, start_s))
+        return {"codegen": both_s - spent["compile_block"], "compile": spent["compile_block"]}
+    return {"codegen": both_s}
 
 
 @contextmanager
@@ -92,7 +107,9 @@ def _simulate(cell: Cell, profiled: bool = False) -> Timed:
     _verify_target(cell, circuit.network)
 
     if profiled:
-        phases = [PhaseCall(f"kernel:{name}", float(s)) for name, s in circuit.network.profiling_info]
+        spent_s = dict(circuit.network.profiling_info)
+        kernels = [member.name for member in circuit.network.sorted_objects if member.code_objects]
+        phases = [PhaseCall(f"kernel:{name}", float(spent_s[name])) for name in kernels]
     else:
         phases = [PhaseCall("initialise", spent["run_block"]), PhaseCall("main_loop", time_s, start_s)]
     state = {name: np.array(variable.get_value()) for name, variable in circuit.outputs.items()}
