@@ -2,7 +2,7 @@
 name: smoke
 matrix:
   framework:
-    ["torch:all", jax, "jax:fused", "rockpool:all", "snntorch:all", "sinabs:all", "norse:all", "spikingjelly:all", spyx]
+    ["torch:all", jax, "rockpool:all", "snntorch:all", "sinabs:all", "norse:all", "spikingjelly:all", spyx]
   problem: [lif]
 include:
   - {framework: [numpy, torch, jax], problem: gemm}

@@ -7,6 +7,7 @@ import subprocess
 import sys
 import textwrap
 import time
+import urllib.error
 import urllib.request
 from base64 import b64encode
 from contextlib import suppress
@@ -136,5 +137,14 @@ def api(url, path, body=None, auth=None, headers=None):
     if auth:
         headers["Authorization"] = f"Basic {b64encode(auth.encode()).decode()}"
     request = urllib.request.Request(url + path, None if body is None else json.dumps(body).encode(), headers)
-    with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=60) as answer:
-        return json.loads(answer.read() or "null")
+    deadline = time.monotonic() + 60
+    while True:
+        try:
+            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+                request, timeout=120
+            ) as answer:
+                return json.loads(answer.read() or "null")
+        except urllib.error.HTTPError as error:
+            if error.code != 503 or time.monotonic() > deadline:  # SQLite is busy.
+                raise
+            time.sleep(0.5)

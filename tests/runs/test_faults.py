@@ -153,7 +153,8 @@ def test_commands_get_their_arguments_as_text_and_no_secrets(tmp_path, runner, m
     monkeypatch.setenv("UNLISTED", "not for cells")
     monkeypatch.setenv("MY_TOKEN", "hunter2-hunter2")
     sweep = """
-        matrix: {framework: command, problem: [say, fail, read, look, absent]}
+        matrix: {framework: command, problem: [say, fail, read, look, absent, hang, eat]}
+        measure: {timeout_s: 6, memory_limit: 100MiB}
         params: {say: {word: "$(touch pwned); *"}}
         files: [data.txt]
         pass_env: [MY_TOKEN]
@@ -163,11 +164,13 @@ def test_commands_get_their_arguments_as_text_and_no_secrets(tmp_path, runner, m
           read: [cat, data.txt]
           look: [env]
           absent: [no-such-program]
+          hang: [sh, -c, "trap '' TERM; sleep 1000 & sleep 1000"]
+          eat: [python, -c, "import time; hoard = b'x' * 2**28; time.sleep(1000)"]
     """
     write(tmp_path, sweep_yaml=sweep, data_txt="from the file")
     cells = measure_sweep(tmp_path / "sweep.yaml", tmp_path / "results", runner=runner).set_index("problem")
     logs = {name: (tmp_path / "results" / log).read_text() for name, log in cells.log.items()}
-    assert dict(cells.status) == {"say": "ok", "fail": "error", "read": "ok", "look": "ok", "absent": "error"}
+    assert list(cells.status) == ["ok", "error", "ok", "ok", "error", "timeout", "oom"]
     assert "$(touch pwned); * 1\n" in logs["say"] and not (tmp_path / "pwned").exists()
     assert "status 3" in cells.reason["fail"] and "out\nerr\n" in logs["fail"]
     assert "from the file" in logs["read"]

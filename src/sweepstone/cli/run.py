@@ -1,6 +1,7 @@
 """`sweepstone run` and `sweepstone rerun`."""
 
 import signal
+import sys
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -52,6 +53,8 @@ def rerun(
 
 
 def _carry_out(launch: "Launch", format: Format) -> None:
+    # pyarrow imports pandas on its first array, if it can. That would be half a second wasted.
+    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
     from sweepstone.cli.progress import TerminalProgress
     from sweepstone.flows.driver import drive
     from sweepstone.report.terminal import store_option

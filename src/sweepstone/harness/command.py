@@ -3,17 +3,24 @@
 import os
 import signal
 from collections.abc import Sequence
+from functools import cache
+from typing import Any
 
 from sweepstone.harness.cell import PRECISIONS, Cell
 from sweepstone.harness.problem import Problem
 from sweepstone.harness.step import Step
 from sweepstone.harness.usage import peak_memory_bytes
+from sweepstone.harness.vigil import RepeatFailed, Vigil
 
 
-class CommandFailed(Exception):
-    def __init__(self, reason: str, status: str = "error") -> None:
-        super().__init__(reason)
-        self.status = status
+@cache
+def can_watch_programs() -> bool:
+    """Whether the kernel lets us wait for a program and for other things at once."""
+    try:
+        os.close(os.pidfd_open(os.getpid()))
+    except (AttributeError, OSError):
+        return False
+    return True
 
 
 def signal_name(number: int) -> str:
@@ -24,10 +31,12 @@ def signal_name(number: int) -> str:
 
 
 class _Program:
-    def __init__(self, arguments: Sequence[str]) -> None:
-        self.arguments = list(arguments)
+    def __init__(self, arguments: Sequence[str], vigil: Vigil | None) -> None:
+        self.arguments, self.vigil = list(arguments), vigil
         self.environment = dict(os.environb)
-        self.redirect: list[tuple[int, int, str, int, int]] = []
+        self.redirect: list[tuple[Any, ...]] = []
+        if vigil:
+            self.redirect = [(os.POSIX_SPAWN_DUP2, vigil.log_write, stream) for stream in (1, 2)]
         self.peak_bytes = 0
 
     def __call__(self) -> None:
@@ -38,18 +47,26 @@ class _Program:
                 self.arguments,
                 self.environment,
                 file_actions=self.redirect,
+                setpgroup=0 if self.vigil else os.getpgrp(),
                 setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these; a program expects them.
             )
         except OSError as error:
-            raise CommandFailed(f"cannot start {program!r}: {error.strerror}") from None
+            raise RepeatFailed(f"cannot start {program!r}: {error.strerror}") from None
+        if self.vigil:
+            ended = os.pidfd_open(pid)
+            try:
+                while not self.vigil.wait([ended]):
+                    pass
+            finally:
+                os.close(ended)
         _, status, usage = os.wait4(pid, 0)
         if (code := os.waitstatus_to_exitcode(status)) < 0:
-            raise CommandFailed(f"{program} was killed by {signal_name(-code)}", "crashed")
+            raise RepeatFailed(f"{program} was killed by {signal_name(-code)}", "crashed")
         if code:
-            raise CommandFailed(f"{program} exited with status {code}")
+            raise RepeatFailed(f"{program} exited with status {code}")
         self.peak_bytes = max(self.peak_bytes, usage.ru_maxrss * 1024)
         # The first call's output is in the log. Collecting it again would be timed with the program.
-        self.redirect = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
+        self.redirect[:1] = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]
 
     def own_peak_bytes(self) -> int | None:
         """Linux starts a child's peak at its parent's size, so a smaller program's peak is unknown."""
@@ -57,12 +74,13 @@ class _Program:
         return self.peak_bytes if floor is not None and self.peak_bytes > 1.25 * floor else None
 
 
-def command_problem(name: str, arguments: Sequence[str]) -> Problem:
+def command_problem(name: str, arguments: Sequence[str], vigil: Vigil | None = None) -> Problem:
+    """With a `vigil`, the step keeps it while the program runs. Without, a parent process does."""
     problem = Problem(name)
 
     @problem.on("command", precisions=PRECISIONS)
     def build(cell: Cell) -> Step:
-        program = _Program(arguments)
+        program = _Program(arguments, vigil)
         return Step(program, peak_host_bytes=program.own_peak_bytes)
 
     return problem

@@ -56,13 +56,11 @@ def _scan_for_children(pid: int) -> list[int]:
 
 
 def kill_child(child: int) -> int:
-    """Kill the child and all that it started, and return its exit code."""
+    """Kill the child and its process group, and return its exit code."""
     for kill in (os.killpg, os.kill):
         with suppress(ProcessLookupError, PermissionError):
             kill(child, signal.SIGKILL)
-    code = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    kill_descendants()
-    return code
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
 
 
 def kill_descendants() -> None:

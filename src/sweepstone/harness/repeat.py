@@ -15,18 +15,18 @@ from typing import Any
 
 from sweepstone.harness import checking, usage
 from sweepstone.harness.catalog import describe_error
-from sweepstone.harness.command import CommandFailed
 from sweepstone.harness.frameworks import framework_named
 from sweepstone.harness.frameworks.base import Unverified
 from sweepstone.harness.job import Job
 from sweepstone.harness.phase_pass import PhaseLog, add_reports, time_phases
 from sweepstone.harness.phases import recording
-from sweepstone.harness.problem import Skip, Verdict
+from sweepstone.harness.problem import Problem, Skip, Verdict
 from sweepstone.harness.reference import References, fingerprint, make_inputs
 from sweepstone.harness.step import Step
 from sweepstone.harness.support import devices_for, why_not_on, why_unsupported
 from sweepstone.harness.timing import Readings, Stopwatch, sample, warm_up
 from sweepstone.harness.trees import leaves, map_leaves
+from sweepstone.harness.vigil import HostGone, RepeatFailed
 
 _OUT_OF_MEMORY = (
     "out of memory",
@@ -42,11 +42,11 @@ class _Wrong(Exception):
         self.verdict = verdict
 
 
-def run_repeat(job: Job) -> dict[str, Any]:
+def run_repeat(job: Job, problem: Problem | None = None) -> dict[str, Any]:
     """The repeat's outcome, ready for JSON. Only an `ok` outcome holds times."""
     facts: dict[str, Any] = {}
     try:
-        return {"status": "ok", **_Repeat(job, facts).measure(), **facts}
+        return {"status": "ok", **_Repeat(job, problem, facts).measure(), **facts}
     except Skip as skip:
         return {**facts, "status": "skipped", "reason": str(skip) or "skipped by the problem"}
     except Unverified as failure:
@@ -54,8 +54,10 @@ def run_repeat(job: Job) -> dict[str, Any]:
     except _Wrong as wrong:
         outcome = {"check": "failed", "check_error": wrong.verdict.error}
         return {**facts, **outcome, "status": "wrong", "reason": wrong.verdict.reason or "the check failed"}
-    except CommandFailed as failure:
+    except RepeatFailed as failure:
         return {**facts, "status": failure.status, "reason": str(failure)}
+    except HostGone:
+        raise
     except BaseException as error:
         traceback.print_exc()
         reason = describe_error(error, [Path(job.problem_file).parent] if job.problem_file else [])
@@ -81,7 +83,7 @@ def _amount(value: Callable[[Any], float | None] | float | None, cell: Any) -> f
 
 
 class _Repeat:
-    def __init__(self, job: Job, facts: dict[str, Any]) -> None:
+    def __init__(self, job: Job, problem: Problem | None, facts: dict[str, Any]) -> None:
         """`facts` collects what is worth storing even if the repeat fails."""
         self.job, self.facts, self.cell = job, facts, job.cell
         cell = job.cell
@@ -96,7 +98,7 @@ class _Repeat:
         self.adapter = self.variant.adapter(cell)
         facts["framework_version"] = framework.installed_version()
         facts["device_name"] = self.adapter.verify_device(job.gpu_uuid)
-        self.problem = job.load_problem()
+        self.problem = problem or job.load_problem()
         self.phases = PhaseLog()
         self.wrapped = False
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
 # What a cell needs to find programs, libraries and compilers on the host. A container gets none of these.
 _HOST_ONLY = (
@@ -32,13 +33,18 @@ def inherited(extra: Iterable[str], in_container: bool) -> dict[str, str]:
     return {name: os.environ[name] for name in names if name in os.environ}
 
 
+@lru_cache(maxsize=1)
+def _secret_names(names: tuple[str, ...]) -> list[str]:
+    return [name for name in names if _SECRET_NAME.search(name)]
+
+
 def secret_values() -> list[str]:
-    values = {value for name, value in os.environ.items() if _SECRET_NAME.search(name)}
+    values = {os.environ.get(name, "") for name in _secret_names(tuple(os.environ))}
     return sorted((value for value in values if len(value) >= _MIN_SECRET_LENGTH), key=len, reverse=True)
 
 
-def redact(text: str, secrets: Iterable[str] | None = None) -> str:
+def redact(text: str) -> str:
     """Blank out logins in URLs, and the values of variables whose names mark them as secret."""
-    for secret in secret_values() if secrets is None else secrets:
+    for secret in secret_values():
         text = text.replace(secret, "[hidden]")
     return _URL_LOGIN.sub("[hidden]", text)

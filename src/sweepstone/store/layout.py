@@ -67,9 +67,13 @@ def replace_file(root: Path, path: Path, data: bytes | pa.Buffer, owner: str = "
 def parquet_bytes(table: pa.Table, format_version: int) -> pa.Buffer:
     sink = pa.BufferOutputStream()
     table = table.replace_schema_metadata({"sweepstone_format": str(format_version)})
-    repeated = [field.name for field in table.schema if pa.types.is_string(field.type)]
+    # The open chunk is written again for each cell, and most of that time is spent per column.
     pq.write_table(
-        table, sink, compression="zstd", write_statistics=["run_id", "cell_id"], use_dictionary=repeated
+        table,
+        sink,
+        compression="zstd" if len(table) > 2000 else "snappy",
+        use_dictionary=["run_id", "cell_id", "phase", "settings", "environment"],
+        write_statistics=["run_id"],
     )
     return sink.getvalue()
 

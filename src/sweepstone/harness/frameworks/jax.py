@@ -116,6 +116,5 @@ FRAMEWORK = Framework(
     variants={
         "jit": Variant(JaxAdapter, PRELOAD),
         "numba": Variant(JaxAdapter, (*PRELOAD, "numba"), own_implementation=True),
-        "fused": Variant(JaxAdapter, PRELOAD, own_implementation=True),
     },
 )

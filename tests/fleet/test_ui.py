@@ -1,0 +1,68 @@
+"""Prefect's own UI in headless Chromium. The screenshots stay in the test's folder."""
+
+import re
+import shutil
+
+import pytest
+from cli_support import QUICK, sweepstone, table
+from fleet_support import Fleet
+from playwright.sync_api import sync_playwright
+
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not installed"),
+]
+
+OFFLINE = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
+
+
+def launch_from_the_form(page, fleet, folder):
+    page.goto(
+        f"{fleet.address}/v2/deployments/deployment/{fleet.api('/deployments/name/sweep/adhoc')['id']}/run"
+    )
+    for name in ("torch", "jax"):
+        page.get_by_role("button", name=f"Remove {name} tag").click()
+    page.get_by_role("button", name="Select framework").click()
+    page.get_by_role("option", name="numpy", exact=True).wait_for()
+    page.screenshot(path=folder / "form.png")
+    page.get_by_role("option", name="numpy", exact=True).click()
+    page.keyboard.press("Escape")
+    page.get_by_role("textbox", name="params").fill("n=64,128")
+    with page.expect_response(re.compile("create_flow_run")) as created:
+        page.get_by_role("button", name="Submit").click()
+    return created.value.json()["id"]
+
+
+def test_a_sweep_is_launched_from_the_form_and_its_results_open(tmp_path):
+    with Fleet(tmp_path) as fleet, sync_playwright() as playwright:
+        serverless = fleet.host("up", PREFECT_API_URL=None)
+        sweepstone(
+            "run",
+            "--framework=numpy",
+            "--problem=gemm",
+            "--param=n=8,16",
+            *QUICK,
+            cwd=tmp_path,
+            env=serverless,
+        )
+        fleet.up("--runner=local")
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[OFFLINE])
+        page = browser.new_page(viewport={"width": 1300, "height": 1100})
+        page.set_default_timeout(90_000)
+
+        run = fleet.wait_for_end(launch_from_the_form(page, fleet, tmp_path))
+        assert run["state_type"] == "COMPLETED", run["state"]["message"]
+        cells = table(fleet.store)
+        assert (list(cells.framework), list(cells.check)) == (["numpy"] * 2, ["passed"] * 2)
+        page.goto(
+            f"{fleet.address}/v2/artifacts/artifact/{fleet.api('/artifacts/results-adhoc/latest')['id']}"
+        )
+        page.get_by_role("heading", name="gemm n=128").wait_for()
+        page.screenshot(path=tmp_path / "results.png")
+
+        (earlier,) = fleet.flow_runs(name={"like_": table(tmp_path / "results").run_id[0]})
+        for name, shown in (("from-the-form", run), ("earlier", earlier)):
+            page.goto(f"{fleet.address}/v2/runs/flow-run/{shown['id']}")
+            page.get_by_text(shown["name"]).first.wait_for()
+            page.wait_for_timeout(4000)  # The graph is a canvas, with nothing to wait for.
+            page.screenshot(path=tmp_path / f"{name}.png")
