@@ -6,11 +6,11 @@ import numpy as np
 import pytest
 
 from sweepstone.harness import checking
-from sweepstone.harness.command import CommandFailed
 from sweepstone.harness.frameworks.base import Unverified
 from sweepstone.harness.job import Job
 from sweepstone.harness.problems.brian.activity import DT_S, spectral_peak_hz
 from sweepstone.harness.problems.brian.binary import Binary, run_in
+from sweepstone.harness.vigil import RepeatFailed
 
 
 def job_for(problem, batch_size=1, **params):
@@ -110,7 +110,7 @@ def test_senseless_parameters_are_refused(job, message):
     ],
 )
 def test_a_failing_program_gives_its_cause(tmp_path, code, status, reason):
-    with pytest.raises(CommandFailed, match=reason) as failure:
+    with pytest.raises(RepeatFailed, match=reason) as failure:
         run_in(tmp_path, "the simulation", [sys.executable, "-S", "-c", code], {})
     assert failure.value.status == status
 

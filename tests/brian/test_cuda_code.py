@@ -124,12 +124,12 @@ def test_another_gpu_or_an_old_driver_is_noticed_before_compiling(tmp_path, monk
 @pytest.mark.slow
 def test_a_model_compiles_and_links_with_the_environments_own_compiler(tmp_path):
     code = """
-from sweepstone.harness.command import CommandFailed
+from sweepstone.harness.vigil import RepeatFailed
 cell = cell_for(problem="stdp", params={"delays": "heterogeneous"}, work_dir=sys.argv[1], threads=2)
 binary = standalone.ensure_binary(cell, gpu)
 try:
     print("ran", binary.run(cell).time_s)
-except CommandFailed as failure:
+except RepeatFailed as failure:
     print(failure)
 """
     work_dir = tmp_path / "with a space"

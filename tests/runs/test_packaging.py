@@ -35,6 +35,7 @@ def test_the_wheel_holds_the_linked_folders(wheel):
 def test_an_installed_copy_runs_a_sweep(tmp_path, wheel, server, source):
     uv("venv", "--python", sys.executable, tmp_path / "env")
     uv("pip", "install", "--python", tmp_path / "env", wheel if source == "wheel" else f"git+{ROOT.as_uri()}")
-    options = "--framework torch,jax --problem gemm --batch-size 1,8 --precision fp32,bf16 --param n=128 --repeats 1"
+    options = "--framework torch,jax --problem gemm --batch-size 1,8 --precision fp32,bf16"
+    options += " --param n=128 --repeats 1"
     subprocess.run([tmp_path / "env/bin/sweepstone", "run", *options.split()], cwd=tmp_path, check=True)
     assert list(table(tmp_path / "results").check) == ["passed"] * 8

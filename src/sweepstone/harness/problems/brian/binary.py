@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 
 from sweepstone.harness.cell import Cell
-from sweepstone.harness.command import CommandFailed, signal_name
+from sweepstone.harness.command import signal_name
 from sweepstone.harness.frameworks.base import Unverified
 from sweepstone.harness.phases import PhaseCall
 from sweepstone.harness.problems.brian.activity import timed_loop
 from sweepstone.harness.step import Timed
+from sweepstone.harness.vigil import RepeatFailed
 
 #: Where the binary writes its three clock readings and its peak memory in KiB.
 READINGS = "readings.txt"
@@ -37,13 +38,11 @@ def run_in(folder: Path, what: str, command: list[str], variables: dict[str, str
     output = log.read_text(errors="replace")
     print(output, file=sys.stderr)
     if re.search("bad_alloc|out of memory|CURAND_STATUS_ALLOCATION_FAILED", output):
-        raise CommandFailed(f"{what} ran out of memory", "oom")
+        raise RepeatFailed(f"{what} ran out of memory", "oom")
     if code < 0:
-        raise CommandFailed(f"{what} was killed by {signal_name(-code)}", "crashed")
+        raise RepeatFailed(f"{what} was killed by {signal_name(-code)}", "crashed")
     cause = re.search(r"(?im)^.*\b(error|fatal)\b.*$", output)
-    raise CommandFailed(
-        f"{what} exited with status {code}" + (f": {cause[0].strip()[:300]}" if cause else "")
-    )
+    raise RepeatFailed(f"{what} exited with status {code}" + (f": {cause[0].strip()[:300]}" if cause else ""))
 
 
 @dataclass(frozen=True)

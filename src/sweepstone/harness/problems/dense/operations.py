@@ -28,7 +28,7 @@ def sigmoid(x: Array) -> Array:
 
 
 def gelu(x: Array) -> tuple[Array, Pullback]:
-    erf = np.fromiter(map(math.erf, memoryview(x.ravel() / math.sqrt(2))), float, x.size)  # NumPy has none.
+    erf = np.fromiter(map(math.erf, (x.ravel() / math.sqrt(2)).data), np.float64, x.size)  # NumPy has none.
     cdf = 0.5 + 0.5 * erf.reshape(x.shape)
     return x * cdf, lambda g: (g * (cdf + x * np.exp(-x * x / 2) / math.sqrt(2 * math.pi)),)
 
