@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from typing import Any
 from uuid import UUID
@@ -50,8 +51,9 @@ def connected(server: Server) -> Iterator[None]:
 
 def flush() -> None:
     """Send the events and logs that are still queued. Task runs reach the server as events."""
-    EventsWorker.drain_all(timeout=_FLUSH_S)
-    APILogWorker.drain_all(timeout=_FLUSH_S)
+    with ThreadPoolExecutor(1) as pool:  # Beside a notebook's event loop, they would not wait.
+        for service in (EventsWorker, APILogWorker):
+            pool.submit(service.drain_all, timeout=_FLUSH_S)
 
 
 def server_problem() -> str | None:

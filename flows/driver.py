@@ -60,6 +60,7 @@ def drive(launch: Launch) -> None:
             from sweepstone.flows import connection, sweep
         finally:
             gc.freeze()
+            stack.callback(gc.unfreeze)
             if collecting:
                 gc.enable()
 

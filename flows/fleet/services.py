@@ -32,7 +32,6 @@ def _server_settings(port: int, database_url: str | None) -> dict[str, str]:
         "PREFECT_SERVER_CORS_ALLOWED_ORIGINS": f"http://127.0.0.1:{port}",
         # In memory, a restart would leak the slots of any concurrency limit that the user adds.
         "PREFECT_SERVER_CONCURRENCY_LEASE_STORAGE": "prefect.server.concurrency.lease_storage.filesystem",
-        "PREFECT_SERVER_SERVICES_FOREMAN_LOOP_SECONDS": "5",
         "PREFECT_SERVER_DATABASE_TIMEOUT": "60",
     }
     if database_url:

@@ -19,7 +19,8 @@ from prefect.workers.base import BaseJobConfiguration, BaseVariables, BaseWorker
 from sweepstone.flows.fleet.client import UNREACHABLE
 from sweepstone.runners.server_address import TELEMETRY_OFF
 
-POLL_S = 2.0
+# Each poll costs the server about 0.1 s of CPU, perhaps beside a cell that is being timed.
+POLL_S = 5.0
 HEARTBEAT_S = 10
 
 
@@ -39,6 +40,7 @@ class FlowWorker(BaseWorker[BaseJobConfiguration, BaseVariables, BaseWorkerResul
         self.notify = notify
         self._children: set[asyncio.subprocess.Process] = set()
         self._stopping = False
+        self._beat_s = self._next_poll_s = monotonic()
         self.joined = asyncio.Event()
 
     @classmethod
@@ -92,6 +94,7 @@ class FlowWorker(BaseWorker[BaseJobConfiguration, BaseVariables, BaseWorkerResul
             code = await child.wait()
         finally:
             self._children.discard(child)
+            self._poll_soon()
         self.notify(f"{self.name}: ended {flow_run.name}")
         # What a stopping worker cuts short is taken up again by its launcher, or by the next `up`.
         return BaseWorkerResult(
@@ -101,17 +104,15 @@ class FlowWorker(BaseWorker[BaseJobConfiguration, BaseVariables, BaseWorkerResul
     async def serve(self, stop: threading.Event) -> None:
         """Prefect's own loop gives up on a server after some minutes. This one keeps waiting."""
         async with self:
-            beat_s, reachable = monotonic(), True
+            reachable = True
             while not stop.is_set():
-                step = asyncio.ensure_future(self._step(beat := monotonic() - beat_s > HEARTBEAT_S))
-                beat_s, next_s = monotonic() if beat else beat_s, monotonic() + POLL_S
-                while not stop.is_set() and (not step.done() or monotonic() < next_s):
+                self._next_poll_s = monotonic() + POLL_S
+                step = asyncio.ensure_future(self._step())
+                while not stop.is_set() and (not step.done() or monotonic() < self._next_poll_s):
                     await asyncio.sleep(0.25)
                 if step.done() and step.result() != reachable:
                     reachable = step.result()
-                    self.notify(
-                        f"{self.name}: the server {'is back' if reachable else 'does not answer; waiting'}"
-                    )
+                    self.notify(f"{self.name}: the server {'is back' if reachable else 'does not answer'}")
                 step.cancel()
             self._stopping = True
             with suppress(*UNREACHABLE, TimeoutError):
@@ -120,15 +121,23 @@ class FlowWorker(BaseWorker[BaseJobConfiguration, BaseVariables, BaseWorkerResul
                 assert child.stdin
                 child.stdin.close()
 
-    async def _step(self, beat: bool) -> bool:
+    def _poll_soon(self) -> None:
+        self._next_poll_s = monotonic() + 1
+
+    async def _step(self) -> bool:
         try:
-            if beat:
+            if monotonic() - self._beat_s > HEARTBEAT_S - POLL_S / 2:
+                self._beat_s = monotonic()
                 await self.sync_with_backend()
             if not self.joined.is_set():
                 await self.with_client(self.join)
                 self.joined.set()
-            if self.limiter.available_tokens and await self.can_work():
-                await self.get_and_submit_flow_runs()
+            if (
+                self.limiter.available_tokens
+                and await self.can_work()
+                and await self.get_and_submit_flow_runs()
+            ):
+                self._poll_soon()  # Another worker may win that run, and more may be waiting.
         except UNREACHABLE:
             return False
         return True

@@ -164,7 +164,6 @@ def test_suspect_times_are_flagged_and_explained_and_a_missing_sensor_is_named_o
     assert text.count("no RAPL energy counters") == 1
 
 
-@pytest.mark.skipif(os.nice(0) > 0, reason="niced work does not count as load")
 def test_a_busy_cpu_is_flagged(sweep):
     with subprocess.Popen([sys.executable, "-c", "while True: pass"]) as burner:
         try:

@@ -170,3 +170,19 @@ def test_smoke_passes_in_every_framework(tmp_path, server, runner):
     assert set(cells[cells.status == "ok"].check) == {"passed"}
     assert set(cells[cells.status == "ok"].framework) == set(builtin_frameworks()) - {"command", "brian2cuda"}
     assert cells[cells.status != "ok"].reason.str.contains("GPU").all()
+
+
+@pytest.mark.slow
+def test_a_notebook_runs_twice_beside_its_event_loop_and_without_a_server(tmp_path):
+    code = """
+import asyncio, sweepstone
+
+async def notebook():
+    for n in (8, 16):
+        cells = sweepstone.run(framework="numpy", problem="gemm", params={"n": n}, runner="local", repeats=1)
+        print(cells.check[0])
+
+asyncio.run(notebook())
+"""
+    done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
+    assert (done.stdout.split(), done.stderr) == (["passed", "passed"], "")

@@ -1,5 +1,6 @@
 """`sweepstone run` and `sweepstone rerun`."""
 
+import gc
 import signal
 import sys
 from typing import TYPE_CHECKING, Annotated, Any
@@ -68,6 +69,7 @@ def _carry_out(launch: "Launch", format: Format) -> None:
             drive(launch)
     except KeyboardInterrupt:
         interrupted = True
+    gc.freeze()  # Or the interpreter's exit spends a second collecting Prefect.
     print_run(Store(launch.store), launch.run, format, SHOWN_CELLS)
     if interrupted or launch.stop.is_set():
         if launch.statuses["cancelled"]:

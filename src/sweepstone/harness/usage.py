@@ -71,9 +71,9 @@ class CpuTimes:
     def now(cls) -> "CpuTimes":
         host_s = None
         with suppress(OSError), open("/proc/stat") as file:
-            # Niced work, which includes the temporary Prefect server, gives way to the cell.
-            user, _nice, system, _idle, _iowait, irq, softirq, steal = map(int, file.readline().split()[1:9])
-            host_s = (user + system + irq + softirq + steal) / os.sysconf("SC_CLK_TCK")
+            # Niced work counts: it gives way only within its own session or control group.
+            user, nice, system, _idle, _iowait, irq, softirq, steal = map(int, file.readline().split()[1:9])
+            host_s = (user + nice + system + irq + softirq + steal) / os.sysconf("SC_CLK_TCK")
         return cls(monotonic(), sum(os.times()[:4]) + sum(map(_cpu_s, descendants())), host_s)
 
     def other_cores_since(self, start: "CpuTimes") -> float | None:
