@@ -10,6 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock
 
+from sweepstone.flows.busy_database import RetryWhenBusy
 from sweepstone.flows.same_origin import SameOriginOnly
 
 
@@ -46,7 +47,7 @@ def main() -> None:
     if own_database:
         _migrate_sqlite(Path(os.environ["PREFECT_HOME"]))
     loopback_only = not os.environ.get("PREFECT_SERVER_API_AUTH_STRING")
-    app = SameOriginOnly(create_app(), loopback_only)
+    app = SameOriginOnly(RetryWhenBusy(create_app()), loopback_only)
     gc.freeze()
     gc.enable()
     config = uvicorn.Config(

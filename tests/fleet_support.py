@@ -13,9 +13,11 @@ from helper import SECONDS
 def build(cell):
     print("data:", len(open("data.bin", "rb").read()))
     time.sleep(cell.params["nap"])
+    while cell.batch_size % 4 != 1 and os.path.exists(cell.params["hold"]):
+        time.sleep(0.1)
     return lambda: time.sleep(SECONDS)
 
-Problem("nap", params={"nap": 0.0}).on("numpy")(build)
+Problem("nap", params={"nap": 0.0, "hold": ""}).on("numpy")(build)
 """
 
 
@@ -24,15 +26,15 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def write_naps(folder, cells, nap_s, data=b"small", extra=""):
+def write_naps(folder, cells, nap_s, data=b"small", hold="none"):
+    """While the file `hold` exists, only every fourth cell can finish."""
     sweep = f"""
         name: naps
         matrix: {{framework: numpy, problem: nap, batch_size: {list(range(1, cells + 1))}}}
-        params: {{nap: {{nap: {nap_s}}}}}
+        params: {{nap: {{nap: {nap_s}, hold: "{hold}"}}}}
         problems: [nap.py]
         files: [data.bin]
         measure: {{repeats: 1, warmup: 0, samples: 2, threads: 1}}
-        {extra}
     """
     write(folder, sweep_yaml=sweep, nap_py=NAP, helper_py="SECONDS = 0.001")
     (folder / "data.bin").write_bytes(data)

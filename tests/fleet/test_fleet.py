@@ -152,7 +152,9 @@ def inbox():
 
 def test_a_killed_workers_cells_move_to_the_other(fleet):
     """It comes last: it leaves the pool with one worker."""
-    write_naps(fleet.folder / "survivor", 8, nap_s=2)
+    hold = fleet.folder / "hold"
+    hold.touch()
+    write_naps(fleet.folder / "survivor", 8, nap_s=0, hold=hold)
     store = fleet.folder / "survivor" / "results"
     run = fleet.start("survivor", "run", "sweep.yaml", "--pool=pair")
     wait_until(
@@ -160,7 +162,8 @@ def test_a_killed_workers_cells_move_to_the_other(fleet):
     )
     family = fleet.pair[0].family()
     fleet.pair[0].process.kill()
-    wait_until(lambda: not alive(family), 30)
+    wait_until(lambda: not alive(family), 60)
+    hold.unlink()
     run.finish()
     assert "will run again" in run.output
     assert set(assert_each_cell_once(store, 8).worker) == {"pair-1", "pair-2"}

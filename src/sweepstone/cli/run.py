@@ -3,6 +3,7 @@
 import gc
 import signal
 import sys
+from importlib.abc import MetaPathFinder
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -53,9 +54,16 @@ def rerun(
     _carry_out(Launch.rerun(opened, opened.resolve(run), cell, pool), format)
 
 
+class _WithoutPandas(MetaPathFinder):
+    """pyarrow imports pandas for its first array, if it can. Here that would be half a second wasted."""
+
+    def find_spec(self, fullname: str, path: object = None, target: object = None) -> None:
+        if fullname == "pandas":
+            raise ModuleNotFoundError("`sweepstone run` does without pandas", name=fullname)
+
+
 def _carry_out(launch: "Launch", format: Format) -> None:
-    # pyarrow imports pandas on its first array, if it can. That would be half a second wasted.
-    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _WithoutPandas())
     from sweepstone.cli.progress import TerminalProgress
     from sweepstone.flows.driver import drive
     from sweepstone.report.terminal import store_option
