@@ -54,9 +54,8 @@ def test_a_sweep_is_launched_from_the_form_and_its_results_open(tmp_path):
         assert run["state_type"] == "COMPLETED", run["state"]["message"]
         cells = table(fleet.store)
         assert (list(cells.framework), list(cells.check)) == (["numpy"] * 2, ["passed"] * 2)
-        page.goto(
-            f"{fleet.address}/v2/artifacts/artifact/{fleet.api('/artifacts/results-adhoc/latest')['id']}"
-        )
+        of_run = {"flow_runs": {"id": {"any_": [run["id"]]}}, "artifacts": {"type": {"any_": ["markdown"]}}}
+        page.goto(f"{fleet.address}/v2/artifacts/artifact/{fleet.api('/artifacts/filter', of_run)[0]['id']}")
         page.get_by_role("heading", name="gemm n=128").wait_for()
         page.screenshot(path=tmp_path / "results.png")
 

@@ -19,13 +19,14 @@ def tally(statuses: Counter[str]) -> str:
 
 
 def results_markdown(title: str, rows: Sequence[Row], limit: int | None = None) -> str:
-    """`limit` keeps the first so many cells, failures first."""
+    """With a `limit`, it is for Prefect's narrow page: that many cells, failures first, and fewer columns."""
     lines = [f"# {escape(title)}", "", tally(Counter(row["status"] for row in rows)), ""]
     if limit is not None and len(rows) > limit:
         lines += [f"The first {limit:,} cells are shown. `sweepstone results` has them all.", ""]
         rows = sorted(rows, key=lambda row: (row["status"] == "skipped", row["status"] == "ok"))[:limit]
     for section in ranking.sections(rows):
-        headings = ranking.headings(section.cells)
+        left_out = () if limit is None else ("of peak", "memory", "cell")
+        headings = [name for name in ranking.headings(section.cells) if name not in left_out]
         lines += [f"## {escape(section.title)}", "", "| " + " | ".join(headings) + " |"]
         lines.append(
             "|" + "|".join("---" if name in ranking.TEXT_COLUMNS else "--:" for name in headings) + "|"

@@ -24,7 +24,7 @@ def _interval(row: Row) -> str:
     if low is None or high is None:
         return ""
     factor = (high / low) ** 0.5
-    return f"±{100 * (factor - 1):.{1 if factor < 1.1 else 0}f}%" if factor < 2 else f"×/{factor:.2g}"
+    return f"±{100 * (factor - 1):.{1 if factor < 1.1 else 0}f}%" if factor < 2 else "over ±100%"
 
 
 def _text(row: Row, best_s: float | None) -> dict[str, str]:
