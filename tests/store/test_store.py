@@ -1,22 +1,25 @@
 import json
 import os
+import random
 import shutil
 import subprocess
 import sys
-import threading
 from datetime import UTC, datetime, timedelta
+from itertools import pairwise
 from pathlib import Path
 
 import duckdb
-import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
 import pytest
 from cli_support import QUICK, sweepstone, table, write
 
 import sweepstone as api
 from sweepstone.errors import InputError
-from sweepstone.store import CellResult, Run, RunWriter, Store
+from sweepstone.store import CellResult, Run, RunWriter, Store, chunks
 from sweepstone.store import format as store_format
+from sweepstone.store.layout import parquet_bytes
 from sweepstone.store.reader import DamagedFileWarning
 from sweepstone.store.schema import CELLS, FORMAT_VERSION, TABLES
 
@@ -28,7 +31,10 @@ def result(cell_id, status="ok"):
     row = {"cell_id": cell_id, "started_at": NOON, "framework": "numpy", "problem": "p", "status": status}
     samples = {"repeat": [0], "phase": ["step"], "warmup": [False], "start_s": [0.0], "time_s": [1.0]}
     return CellResult(
-        row | {"time_s": 1.0}, [{"phase": "a"}], samples | {"calls": [1], "items": [None]}, "log"
+        row | {"time_s": 1.0},
+        [{"phase": "a", "calls_per_step": 1.0}],
+        samples | {"calls": [1], "items": [None]},
+        "log",
     )
 
 
@@ -52,18 +58,35 @@ def test_a_store_without_rows_has_every_column(tmp_path):
         assert list(table(tmp_path, name)) == list(in_duckdb(tmp_path, name)) == schema.names
 
 
-def test_readers_see_each_cell_once_while_a_run_is_written(tmp_path):
-    add_run(tmp_path, "empty", cells=0)
-    writer = threading.Thread(target=add_run, args=(tmp_path, "a", 300))
-    writer.start()
-    counts = []
-    while writer.is_alive():
-        for cells in (table(tmp_path), in_duckdb(tmp_path)):
-            assert cells.cell_id.is_unique
-            counts.append(len(cells))
-    assert counts == sorted(counts)
-    assert len(table(tmp_path)) == len(table(tmp_path, "samples")) == 300
-    assert len(list((tmp_path / "cells").glob("run-*"))) == 2
+def test_readers_see_each_cell_once_between_any_two_cells(tmp_path, monkeypatch):
+    monkeypatch.setitem(chunks.CHUNK_ROWS, "cells", 8)
+    with RunWriter(tmp_path, Run("a", "s", NOON)) as writer:
+        for count in range(1, 21):
+            writer.add(result(f"c{count:02}"))
+            for cells in (table(tmp_path), in_duckdb(tmp_path)):
+                assert sorted(cells.cell_id) == [f"c{number + 1:02}" for number in range(count)]
+    assert len(list((tmp_path / "cells").glob("run-*"))) == 3
+
+
+def test_a_reader_with_the_footer_of_the_version_before_still_finds_its_rows(tmp_path, monkeypatch):
+    """That is what DuckDB has when a chunk is replaced in the middle of a query."""
+    versions, replace_file = [], chunks.replace_file
+
+    def keep(root, path, content, owner):
+        versions.extend([content] if path.parent.name == "cells" else [])
+        replace_file(root, path, content, owner)
+
+    monkeypatch.setattr(chunks, "replace_file", keep)
+    with RunWriter(tmp_path, Run("a", "s", NOON)) as writer:
+        for index in range(30):
+            cell = result(f"c{index}")
+            cell.row["reason"] = random.Random(index).randbytes(20_000 if index % 7 == 6 else 5).hex()
+            writer.add(cell)
+        writer.finish()
+    for before, after in pairwise(pa.py_buffer(version) for version in versions):
+        footer = pq.read_metadata(pa.BufferReader(before))
+        assert pq.ParquetFile(pa.BufferReader(after), metadata=footer).read() == pq.read_table(before)
+    assert versions[-1] == parquet_bytes(Store(tmp_path).table("cells"), FORMAT_VERSION).to_pybytes()
 
 
 def test_a_column_added_later_is_seen_by_plain_readers_even_if_the_upgrade_is_interrupted(
@@ -105,11 +128,10 @@ def test_a_store_of_each_format_opens_whole_and_takes_new_runs(tmp_path, version
     store = shutil.copytree(original, tmp_path / "store")
     add_run(store, "new")
     for name in TABLES:
-        before, after = table(original, name), api.load(store, table=name)
-        assert len(before) > 0
-        pd.testing.assert_frame_equal(
-            after[after.run_id != "new"][list(before)].reset_index(drop=True), before
-        )
+        before = pq.read_table(original / name)
+        after = Store(store).table(name, columns=before.column_names).filter(pc.field("run_id") != "new")
+        assert len(before) > 0 and after.to_pylist() == before.to_pylist()
+        assert len(table(store, name)) == len(in_duckdb(store, name)) == len(before) + 2
     cells = json.loads(sweepstone("results", "--store", store, "--format=json").stdout)
     assert {cell["status"] for cell in cells} == {"ok", "skipped", "wrong"}
     assert all((store / cell["log"]).exists() for cell in cells if cell["log"])

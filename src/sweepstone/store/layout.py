@@ -64,17 +64,20 @@ def replace_file(root: Path, path: Path, data: bytes | pa.Buffer, owner: str = "
             raise
 
 
-def parquet_bytes(table: pa.Table, format_version: int) -> pa.Buffer:
+def parquet_bytes(table: pa.Table, format_version: int, offset: int = 0) -> pa.Buffer:
+    """A parquet file, with `offset` bytes of nothing before its data."""
     sink = pa.BufferOutputStream()
     table = table.replace_schema_metadata({"sweepstone_format": str(format_version)})
     # The open chunk is written again for each cell, and most of that time is spent per column.
-    pq.write_table(
-        table,
+    with pq.ParquetWriter(
         sink,
+        table.schema,
         compression="zstd" if len(table) > 2000 else "snappy",
         use_dictionary=["run_id", "cell_id", "phase", "settings", "environment"],
         write_statistics=["run_id"],
-    )
+    ) as writer:
+        sink.write(bytes(offset))
+        writer.write_table(table)
     return sink.getvalue()
 
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 from filelock import BaseFileLock, FileLock, Timeout
 
 from sweepstone.errors import InputError
+from sweepstone.store.chunks import OpenChunk
 from sweepstone.store.format import prepare
 from sweepstone.store.layout import (
     chunk_path,
@@ -26,9 +27,6 @@ from sweepstone.store.layout import (
 from sweepstone.store.manifests import write_manifest
 from sweepstone.store.records import CellResult, Row, Run
 from sweepstone.store.schema import CELLS, FORMAT_VERSION, PHASES, SAMPLES, TABLES
-
-# The open chunk is rewritten for each cell, so it is closed at this many rows.
-CHUNK_ROWS = {"cells": 256, "phases": 2_000, "samples": 10_000}
 
 # Cells that an interrupted run never finished have a chunk of their own, which resuming removes.
 CANCELLED_CHUNK = "cancelled"
@@ -46,21 +44,6 @@ def is_being_written(root: Path, run_id: str) -> bool:
             return False
     except OSError:  # Held, or not ours to ask about.
         return True
-
-
-class _OpenChunk:
-    def __init__(self, root: Path, name: str, run_id: str, existing: Sequence[Path]) -> None:
-        self.root, self.name, self.run_id = root, name, run_id
-        self.number = max((int(path.suffixes[-2][1:]) + 1 for path in existing), default=0)
-        self.table: pa.Table | None = None
-
-    def append(self, rows: pa.Table) -> None:
-        table = rows if self.table is None else pa.concat_tables([self.table, rows]).combine_chunks()
-        path = chunk_path(self.root, self.name, self.run_id, self.number)
-        replace_file(self.root, path, parquet_bytes(table, FORMAT_VERSION), file_stem(self.run_id))
-        self.table = table
-        if len(table) >= CHUNK_ROWS[self.name]:
-            self.number, self.table = self.number + 1, None
 
 
 class RunWriter:
@@ -82,7 +65,7 @@ class RunWriter:
             try:
                 write_manifest(root, self.run)
                 self._chunks = {
-                    name: _OpenChunk(root, name, run.run_id, self._recover(name)) for name in TABLES
+                    name: OpenChunk(root, name, run.run_id, self._recover(name)) for name in TABLES
                 }
             except BaseException:
                 self._lock.release()
@@ -147,6 +130,9 @@ class RunWriter:
                 replace_file(self.root, path, data, self._stem)
 
     def finish(self, at: datetime | None = None) -> None:
+        with self._mutex:
+            for chunk in self._chunks.values():
+                chunk.close()
         self.run = dataclasses.replace(self.run, finished_at=at or datetime.now(UTC))
         write_manifest(self.root, self.run)
 
