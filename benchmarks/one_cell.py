@@ -8,7 +8,7 @@ from statistics import median
 from whole_commands import SWEEPSTONE, Workspace, interleaved, write_noop_sweep
 
 EMPTY_FLOW = "from prefect import flow\n\n@flow\ndef empty():\n    pass\n\nempty()\n"
-ROUNDS = 7
+ROUNDS = 5
 
 
 def main() -> None:

@@ -75,8 +75,12 @@ def drive(launch: Launch) -> None:
 
 
 def _prepare_ahead(launch: Launch, bench: Bench) -> None:
-    """A failure is remembered by the bench, and reported by the environment's own task."""
+    """A failure here is met again, and reported, by the task that it concerns."""
     for framework, device_kind in bench.environments_for(launch.pending()):
         with suppress(SweepstoneError, Stopped):
             if not launch.stop.is_set():
                 bench.prepare(framework, device_kind)
+    first = next((cell for cell in launch.pending() if not bench.skip_reason(cell)), None)
+    if first and not launch.stop.is_set():
+        with suppress(SweepstoneError, Stopped):
+            bench.warm_up(first)

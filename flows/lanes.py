@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from prefect import allow_failure
+from prefect.client.schemas.objects import TaskRunResult
 
 from sweepstone.sweep.model import PlannedCell
 from sweepstone.tasks import prepare_environment, run_cell
@@ -19,10 +20,10 @@ MAX_EDGES = 100
 def run_cells(session: Session, cells: Sequence[PlannedCell], lanes: int) -> list[Any]:
     """Prepare environments, then run the cells. Returns what the next task should wait for."""
     bench = session.bench
-    environments = {}
     for key in bench.environments_for(cells):  # All of them first: a build would disturb a cell's timing.
         if not bench.stop.is_set():
-            environments[key] = allow_failure(prepare_environment(*key, session, return_state=True))
+            state = prepare_environment(*key, session, return_state=True)
+            session.environment_tasks[key] = TaskRunResult(id=state.state_details.task_run_id)
             session.raise_fault()
     last: deque[Any] = deque(maxlen=MAX_EDGES)
 
@@ -32,11 +33,7 @@ def run_cells(session: Session, cells: Sequence[PlannedCell], lanes: int) -> lis
                 cell = queue.popleft()
             except IndexError:
                 return
-            environment = environments.get((cell.framework, bench.device_kind(cell)))
-            state = run_cell(
-                cell, session, wait_for=[environment] if environment else None, return_state=True
-            )
-            last.append(allow_failure(state))
+            last.append(allow_failure(run_cell(cell, session, return_state=True)))
             session.raise_fault()
 
     on_gpus = deque(cell for cell in cells if bench.device_kind(cell) == "cuda")

@@ -63,7 +63,9 @@ def run_cell(
     if session is None:
         raise InputError('give run_cell options, as in run_cell(framework="torch", problem="gemm").')
     context = TaskRunContext.get()
-    with session.task([cell.framework, cell.problem, cell.precision]):
+    with session.task(
+        [cell.framework, cell.problem, cell.precision], (cell.framework, session.bench.device_kind(cell))
+    ):
         session.listener.cell_started(cell)
         try:
             result = session.bench.measure(cell, last_try=not context or context.task_run.run_count > RETRIES)

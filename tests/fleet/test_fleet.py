@@ -84,6 +84,7 @@ def test_cancelling_stops_the_shards(fleet, how):
     assert fleet.flow_runs(name={"like_": cells.run_id[0]})[0]["state_type"] == "CANCELLED"
 
 
+@pytest.mark.slow
 def test_a_night_confirms_a_regression_publishes_it_and_notifies(fleet, tmp_path, inbox):
     """Its history is imported, at a tenth of the time that the cell takes now."""
     url, received = inbox

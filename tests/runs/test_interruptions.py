@@ -64,7 +64,7 @@ def finished_cells(store):
         ("venv", signal.SIGKILL),
         pytest.param("venv", signal.SIGTERM, marks=pytest.mark.slow),
         pytest.param("docker", signal.SIGINT, marks=[pytest.mark.docker, pytest.mark.slow]),
-        pytest.param("docker", signal.SIGTERM, marks=pytest.mark.docker),
+        pytest.param("docker", signal.SIGTERM, marks=[pytest.mark.docker, pytest.mark.slow]),
         pytest.param("docker", signal.SIGKILL, marks=pytest.mark.docker),
     ],
 )

@@ -72,9 +72,9 @@ def test_a_reader_with_the_footer_of_the_version_before_still_finds_its_rows(tmp
     """That is what DuckDB has when a chunk is replaced in the middle of a query."""
     versions, replace_file = [], chunks.replace_file
 
-    def keep(root, path, content, owner):
+    def keep(root, path, content, *more):
         versions.extend([content] if path.parent.name == "cells" else [])
-        replace_file(root, path, content, owner)
+        replace_file(root, path, content, *more)
 
     monkeypatch.setattr(chunks, "replace_file", keep)
     with RunWriter(tmp_path, Run("a", "s", NOON)) as writer:

@@ -48,10 +48,13 @@ class Bench:
         )
         self._cpu, cores = cpu_device(), physical_cores()
         self._threads = {"cpu": cores, "cuda": max(1, cores // max(1, len(visible)))}
+        if plan.settings.threads:
+            self._threads = dict.fromkeys(self._threads, plan.settings.threads)
         self._cleanup = ExitStack()
         self._scratch = self._cleanup.enter_context(scratch_folder())
         self._references = shared_references()
         self._idle: list[Slot] = []
+        self._taking_slot, self._has_slots = threading.Lock(), False
         self._prepared: dict[tuple[str, str], environments.Prepared | SweepstoneError] = {}
         self._preparing = threading.Lock()
         self._told: set[str] = set()
@@ -97,6 +100,18 @@ class Bench:
             raise found.with_traceback(None)
         return found
 
+    def warm_up(self, cell: PlannedCell) -> None:
+        """Start the first cell's parent ahead of time, unless measuring has begun."""
+        kind = self.device_kind(cell)
+        device = self._cpu if kind == "cpu" else self.gpus[0]
+        key = ParentKey(
+            self.prepare(cell.framework, kind), cell.base, cell.variant, device, self._threads[kind]
+        )
+        with self._taking_slot:
+            if not self._has_slots:
+                self._idle.append(slot := self._new_slot())
+                slot.open(key)
+
     def measure(self, cell: PlannedCell, last_try: bool = True) -> CellResult:
         """Whatever the cell does becomes its result. Unless it is the last try, a lost parent is raised."""
         row: Row = identity(self.plan, cell) | {"host": host_name(), "worker": self.worker}
@@ -107,7 +122,7 @@ class Bench:
         row |= {
             "runner": runner,
             "device": kind,
-            "threads": self.plan.settings.threads or self._threads[kind],
+            "threads": self._threads[kind],
         }
         try:
             prepared = self.prepare(cell.framework, kind)
@@ -139,12 +154,14 @@ class Bench:
             return [self._cpu]
         return sorted(self.gpus, key=lambda gpu: slot.key is None or slot.key.device != gpu)  # Stay warm.
 
+    def _new_slot(self) -> Slot:
+        self._has_slots = True
+        return Slot(self.plan, self.run_id, self._scratch, self._references, self.stop)
+
     @contextmanager
     def _slot(self) -> Iterator[Slot]:
-        try:
-            slot = self._idle.pop()
-        except IndexError:
-            slot = Slot(self.plan, self.run_id, self._scratch, self._references, self.stop)
+        with self._taking_slot:
+            slot = self._idle.pop() if self._idle else self._new_slot()
         try:
             yield slot
         finally:

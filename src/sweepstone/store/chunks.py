@@ -6,7 +6,7 @@ Parquet finds data by absolute offsets, so readers pass over the rest. A closed 
 """
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import pyarrow as pa
@@ -40,9 +40,9 @@ class OpenChunk:
         #: The data of the version on disk, where they lie, and whether the file holds nothing else.
         self._data, self._offset, self._plain = b"", 0, True
 
-    def append(self, rows: pa.Table) -> None:
+    def append(self, rows: pa.Table, after: Callable[[], object] | None = None) -> None:
         table = rows if self._table is None else pa.concat_tables([self._table, rows]).combine_chunks()
-        self._write(table)
+        self._write(table, after)
         if len(table) >= CHUNK_ROWS[self.name]:
             self.close()
 
@@ -58,7 +58,7 @@ class OpenChunk:
                 self._plain = True
         self._begin(self._number + 1)
 
-    def _write(self, table: pa.Table) -> None:
+    def _write(self, table: pa.Table, after: Callable[[], object] | None = None) -> None:
         old, old_offset = self._data, self._offset
         data, footer = _serialised(table, 0) if old_offset or not old else (b"", b"")
         if data and (not old or len(data) <= old_offset):
@@ -68,9 +68,9 @@ class OpenChunk:
             offset = len(before) * 5 // 4 + 1024  # Room for the next version to lie at the start again.
             data, footer = _serialised(table, offset)
             content = before.ljust(offset, b"\0") + data
-        self._replace(content + footer)
+        self._replace(content + footer, after)
         self._table, self._data, self._offset, self._plain = table, data, offset, not old
 
-    def _replace(self, content: bytes) -> None:
+    def _replace(self, content: bytes, after: Callable[[], object] | None = None) -> None:
         path = chunk_path(self.root, self.name, self.run_id, self._number)
-        replace_file(self.root, path, content, file_stem(self.run_id))
+        replace_file(self.root, path, content, file_stem(self.run_id), after)

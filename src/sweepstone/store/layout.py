@@ -1,7 +1,7 @@
 """Where each file of a store lies, and how it is written so that no reader sees half of it."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote, unquote
@@ -49,8 +49,17 @@ def writing(root: Path) -> Iterator[None]:
         raise StoreError(f"cannot write to the store {root}: {error.strerror or error}") from error
 
 
-def replace_file(root: Path, path: Path, data: bytes | pa.Buffer, owner: str = "store") -> None:
-    """Write outside the tables, then rename. `owner` names the partial file, so that it can be cleared."""
+def replace_file(
+    root: Path,
+    path: Path,
+    data: bytes | pa.Buffer,
+    owner: str = "store",
+    after: Callable[[], object] | None = None,
+) -> None:
+    """Write outside the tables, then rename. `owner` names the partial file, so that it can be cleared.
+
+    `after` is called before the rename, to wait for what has to appear first.
+    """
     partial = root / "partial" / f"{owner}.{os.getpid()}.{path.parent.name}"
     with writing(root):
         try:
@@ -58,6 +67,8 @@ def replace_file(root: Path, path: Path, data: bytes | pa.Buffer, owner: str = "
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
+            if after:
+                after()
             partial.replace(path)
         except BaseException:
             partial.unlink(missing_ok=True)

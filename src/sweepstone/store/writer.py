@@ -3,6 +3,7 @@
 import dataclasses
 import threading
 from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor, wait
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
@@ -53,6 +54,7 @@ class RunWriter:
         self.root, self.run = root, dataclasses.replace(run, finished_at=None)
         self._stem = file_stem(run.run_id)
         self._mutex = threading.Lock()
+        self._helper = ThreadPoolExecutor(1)
         #: The cells that have their row.
         self.done: set[str] = set()
         prepare(root)
@@ -103,15 +105,22 @@ class RunWriter:
                 row["log"] = self._save_beside_logs(f"{cell_id}.log", result.log.encode(errors="replace"))
             if result.trace:
                 row["trace"] = self._save_beside_logs(f"{cell_id}.trace.json.gz", result.trace)
-            keys = {"run_id": self.run.run_id, "cell_id": cell_id}
-            if count := len(result.samples.get("time_s", ())):
-                columns = {name: pa.repeat(value, count) for name, value in keys.items()} | result.samples
-                self._chunks["samples"].append(pa.Table.from_pydict(columns, SAMPLES))
-            if result.phases:
-                self._chunks["phases"].append(_table([phase | keys for phase in result.phases], PHASES))
-            self._chunks["cells"].append(_table([row], CELLS))
+            # Most of a write is spent outside Python or waiting for the disk, so the tables go side by side.
+            details = self._helper.submit(self._add_details, result)
+            try:
+                self._chunks["cells"].append(_table([row], CELLS), after=details.result)
+            finally:
+                wait([details])
             self.done.add(cell_id)
             return True
+
+    def _add_details(self, result: CellResult) -> None:
+        keys = {"run_id": self.run.run_id, "cell_id": result.row["cell_id"]}
+        if count := len(result.samples.get("time_s", ())):
+            columns = {name: pa.repeat(value, count) for name, value in keys.items()} | result.samples
+            self._chunks["samples"].append(pa.Table.from_pydict(columns, SAMPLES))
+        if result.phases:
+            self._chunks["phases"].append(_table([phase | keys for phase in result.phases], PHASES))
 
     def add_rows(self, rows: Iterable[Row]) -> None:
         """Store many rows of `cells/` that have no samples, such as skipped or imported ones."""
@@ -142,6 +151,7 @@ class RunWriter:
         manifest_path(self.root, self.run.run_id).unlink()
 
     def close(self) -> None:
+        self._helper.shutdown()
         self._lock.release()
 
     def __enter__(self) -> Self:
