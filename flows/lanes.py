@@ -23,7 +23,8 @@ def run_cells(session: Session, cells: Sequence[PlannedCell], lanes: int) -> lis
     for key in bench.environments_for(cells):  # All of them first: a build would disturb a cell's timing.
         if not bench.stop.is_set():
             state = prepare_environment(*key, session, return_state=True)
-            session.environment_tasks[key] = TaskRunResult(id=state.state_details.task_run_id)
+            if task_run_id := state.state_details.task_run_id:
+                session.environment_tasks[key] = TaskRunResult(id=task_run_id)
             session.raise_fault()
     last: deque[Any] = deque(maxlen=MAX_EDGES)
 
