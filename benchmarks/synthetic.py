@@ -11,11 +11,11 @@ import pyarrow as pa
 
 from sweepstone.harness.cell import cell_id
 from sweepstone.store import Run
+from sweepstone.store.chunks import CHUNK_ROWS
 from sweepstone.store.format import prepare
 from sweepstone.store.layout import chunk_path, parquet_bytes
 from sweepstone.store.manifests import write_manifest
 from sweepstone.store.schema import CELLS, FORMAT_VERSION, PHASES, conform
-from sweepstone.store.writer import CHUNK_ROWS
 
 TARGETS = (
     ("torch", "eager"),
