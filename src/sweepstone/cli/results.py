@@ -9,6 +9,7 @@ import typer
 
 from sweepstone.cli.console import out, print_json
 from sweepstone.cli.options import RunArgument, StoreOption
+from sweepstone.cli.without_pandas import do_without_pandas
 
 if TYPE_CHECKING:
     from sweepstone.store import Run, Store
@@ -30,6 +31,7 @@ def results(
     run: RunArgument = "latest", store: StoreOption = None, format: FormatOption = Format.table
 ) -> None:
     """Print or export a run."""
+    do_without_pandas()
     from sweepstone.store import Store
 
     opened = Store(store)

@@ -2,8 +2,6 @@
 
 import gc
 import signal
-import sys
-from importlib.abc import MetaPathFinder
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -12,6 +10,7 @@ from sweepstone.cli.console import note
 from sweepstone.cli.options import StoreOption
 from sweepstone.cli.results import Format, FormatOption, print_run
 from sweepstone.cli.sweep_options import sweep_options
+from sweepstone.cli.without_pandas import do_without_pandas
 
 if TYPE_CHECKING:
     from sweepstone.runners.launch import Launch
@@ -54,16 +53,8 @@ def rerun(
     _carry_out(Launch.rerun(opened, opened.resolve(run), cell, pool), format)
 
 
-class _WithoutPandas(MetaPathFinder):
-    """pyarrow imports pandas for its first array, if it can. Here that would be half a second wasted."""
-
-    def find_spec(self, fullname: str, path: object = None, target: object = None) -> None:
-        if fullname == "pandas":
-            raise ModuleNotFoundError("`sweepstone run` does without pandas", name=fullname)
-
-
 def _carry_out(launch: "Launch", format: Format) -> None:
-    sys.meta_path.insert(0, _WithoutPandas())
+    do_without_pandas()
     from sweepstone.cli.progress import TerminalProgress
     from sweepstone.flows.driver import drive
     from sweepstone.report.terminal import store_option
