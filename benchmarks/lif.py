@@ -1,6 +1,6 @@
 """Time `lif` in every CPU back end against its two matrix products alone: python benchmarks/lif.py
 
-Each framework has one process, which builds and checks its steps. The sides then take turns, one call each,
+Each side has a process, as a cell has, which builds and checks its step. The sides take turns, one call each,
 so a change in the machine's speed meets them all. `torch:fused` runs twice, as the identical-code control.
 """
 
@@ -25,7 +25,7 @@ from sweepstone.harness.trees import map_leaves
 from sweepstone.harness.variables import variables_for
 
 SOURCE = Path(__file__).resolve().parent.parent / "src"
-PRODUCTS = ["torch products", "jax products"]
+PRODUCTS = ["torch products", "torch products, oneDNN", "jax products"]
 FUSED, CONTROL = "torch:fused", "torch:fused again"
 PLAIN = ["torch:eager", "torch:compile", "jax:jit"]
 LIBRARIES = [
@@ -41,16 +41,21 @@ LIBRARIES = [
 ]
 
 
-def products(base, x):
-    """x·W and xᵀ·δ. In torch they write into buffers, so that they are not slowed by fresh memory."""
+def products(side, x):
+    """x·W and xᵀ·δ. `torch.mm` writes into buffers, so that it is not slowed by fresh memory."""
     x = x.reshape(-1, x.shape[-1])
-    if base == "jax":
+    if side == "jax products":
         import jax
 
         both = jax.jit(lambda x, weight: x.T @ jax.lax.optimization_barrier(x @ weight))
         return lambda _, weight: both(x, weight)
     import torch
 
+    if side.endswith("oneDNN"):
+        from sweepstone.harness.torch_product import product
+
+        # In chunks that stay in the cache, which is faster than in one piece.
+        return lambda _, weight: sum(product(rows.T, product(rows, weight)) for rows in x.split(1024))
     currents, gradient = torch.empty_like(x), x.new_empty((x.shape[1],) * 2)
     return lambda _, weight: torch.mm(x.T, torch.mm(x, weight, out=currents), out=gradient)
 
@@ -63,7 +68,7 @@ def prepare(side, settings):
     adapter.verify_device(None)
     inputs = map_leaves(adapter.convert, make_inputs(problem, cell))
     if side in PRODUCTS:
-        step = products(cell.base, inputs[0])
+        step = products(side, inputs[0])
     else:
         build = problem.implementation(cell.framework, cell.base, cell.variant).build
         step = build(dataclasses.replace(cell, dtype=adapter.dtype, inputs=inputs))
@@ -105,13 +110,13 @@ def start_worker(base, settings):
 def measure(sides, settings, rounds):
     times = {side: [] for side in sides}
     with ExitStack() as stack:
-        workers = {b: stack.enter_context(start_worker(b, settings)) for b in set(map(base_of, sides))}
+        workers = {side: stack.enter_context(start_worker(base_of(side), settings)) for side in sides}
 
         def ask(side):
-            print(side, file=workers[base_of(side)].stdin, flush=True)
+            print(side, file=workers[side].stdin, flush=True)
 
         def answer(side):
-            return float(workers[base_of(side)].stdout.readline() or sys.exit(f"{side} failed"))
+            return float(workers[side].stdout.readline() or sys.exit(f"{side} failed"))
 
         for action in (ask, answer):  # The processes compile at the same time.
             for side in sides:
@@ -131,7 +136,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("-n", type=int, default=512)
     parser.add_argument("--steps", type=int, default=500)
-    parser.add_argument("--rounds", type=int, default=7)
+    parser.add_argument("--rounds", type=int, default=25)
     parser.add_argument("--threads", type=int, default=psutil.cpu_count(logical=False))
     parser.add_argument("--only", nargs="+", choices=PLAIN + LIBRARIES, default=PLAIN + LIBRARIES)
     options = parser.parse_args()
@@ -142,7 +147,7 @@ def main():
 
     floor = min(times[side] for side in PRODUCTS)
     print(f"n = {options.n}, batch 16, {options.steps} steps, fp32, {options.threads} threads\n")
-    print("| Side | Time (ms) | Over the faster products | Over `torch:fused` |\n|---|--:|--:|--:|")
+    print("| Side | Time (ms) | Over the fastest products | Over `torch:fused` |\n|---|--:|--:|--:|")
     for side in sorted(times, key=times.get):
         time_s = times[side]
         print(f"| {side} | {1e3 * time_s:,.1f} | {time_s / floor:.2f} | {time_s / times[FUSED]:.2f} |")

@@ -3,6 +3,10 @@ import pytest
 from sweepstone.monitor import ceiling
 from sweepstone.monitor.ceiling import ceiling_for
 from sweepstone.monitor.devices import Device
+from sweepstone.runners import measurement
+from sweepstone.runners.bench import Bench
+from sweepstone.runners.slot import Slot
+from sweepstone.sweep import plan_sweep
 
 CPU, GPU = Device("cpu", "Some CPU"), Device("cuda", "Some GPU", "GPU-1")
 
@@ -94,3 +98,22 @@ def test_a_cache_that_cannot_be_written_costs_only_a_measurement_per_process(cac
     cache.write_text("a file where the folder should be")
     assert ceiling_for(CPU, "fp32", 1, 1.0, "torch", Gemm(fp32=50.0)) == 50
     assert ceiling_for(CPU, "fp32", 1, 1.0, "torch", Gemm()) == 50
+
+
+@pytest.mark.parametrize(("precision", "variants"), [("fp32", {"eager", "fused"}), ("fp64", {"eager"})])
+def test_torch_s_ceiling_on_a_cpu_includes_its_tuned_product(monkeypatch, precision, variants):
+    monkeypatch.undo()  # The environment is in the real cache, and the ceiling is asked for directly.
+    monkeypatch.setattr(measurement, "ceiling_for", lambda *arguments: arguments[-1](64, precision))
+    ran, run = set(), Slot.run
+
+    def noting(slot, job):
+        outcome = run(slot, job)
+        ran.add((job.cell.problem, job.cell.variant, outcome["status"]))
+        return outcome
+
+    monkeypatch.setattr(Slot, "run", noting)
+    options = {"precision": precision, "params": {"size": 8}, "repeats": 1, "samples": 1}
+    plan = plan_sweep(framework="torch", problem="conv2d", device="cpu", **options)
+    with Bench(plan) as bench:
+        assert bench.measure(plan.cells[0]).row["ceiling_share"] > 0
+    assert ran == {("conv2d", "eager", "ok"), *(("gemm", variant, "ok") for variant in variants)}

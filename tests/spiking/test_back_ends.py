@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
-from harness_support import QUICK, assert_passed, measure, run_python
+from harness_support import QUICK, assert_passed, measure, measure_many, run_python
 
 from sweepstone.harness.problems.lif import lif
 from sweepstone.harness.support import why_unsupported
@@ -117,6 +117,13 @@ def test_a_library_s_default_reset_is_caught():
 def test_the_products_are_dense(target):
     outcome = outcome_of(target, "fp32")
     assert outcome["flop_measured"] == outcome["flop_estimated"]
+
+
+def test_the_tuned_product_is_right_and_counted():
+    job = {"framework": "torch:fused", "problem": "gemm", "params": {"m": 40, "k": 24, "n": 56}}
+    for outcome in measure_many([job | {"batch_size": size} for size in (1, 3)]):
+        assert_passed(outcome)
+        assert outcome["flop_measured"] == outcome["flop_estimated"]
 
 
 @pytest.mark.parametrize("base", dict.fromkeys(target.partition(":")[0] for target in PRECISIONS))

@@ -141,11 +141,18 @@ class Measurement:
         )
 
     def _gemm_gflop_per_s(self, library: str, n: int, precision: str) -> float | None:
+        variants = [framework_named(library).default_variant]
+        if (library, self.key.device.kind, precision) == ("torch", "cpu", "fp32"):
+            variants.append("fused")  # Its convolutions use this product, which may be twice as fast.
+        rates = (self._variant_gflop_per_s(library, variant, n, precision) for variant in variants)
+        return max(filter(None, rates), default=None)
+
+    def _variant_gflop_per_s(self, library: str, variant: str, n: int, precision: str) -> float | None:
         cell = dataclasses.replace(
             self.job.cell,
             framework=library,
             base=library,
-            variant=framework_named(library).default_variant,
+            variant=variant,
             problem="gemm",
             params=dict.fromkeys("mkn", n),
             batch_size=1,

@@ -64,6 +64,19 @@ def build_torch(cell: Cell) -> Callable[..., Any]:
     return torch.bmm  # type: ignore[no-any-return]
 
 
+@gemm.on(
+    "torch:fused", precisions=["fp32"], devices=["cpu"], reason="it differs from torch only in fp32 on a CPU"
+)
+def build_onednn(cell: Cell) -> Callable[..., Any]:
+    import torch
+
+    from sweepstone.harness.torch_product import product
+
+    if cell.batch_size == 1:
+        return lambda a, b: product(a[0], b[0])[None]
+    return lambda a, b: torch.stack(list(map(product, a, b)))
+
+
 @gemm.on("jax", precisions=PRECISIONS)
 def build_jax(cell: Cell) -> Any:
     import jax

@@ -12,6 +12,7 @@ import torch
 from sweepstone.harness.cell import Cell
 from sweepstone.harness.phases import phase
 from sweepstone.harness.problems.lif import model
+from sweepstone.harness.torch_product import product
 
 # A chunk of time steps should stay in the cache from its product to its last use, yet have rows enough for
 # the product to run at full speed.
@@ -29,32 +30,31 @@ class CpuPasses:
         self.chunks = [slice(start, min(start + length, steps)) for start in range(0, steps, length)]
         self.values, self.factors = x.new_empty((2, length, batch_size, n))
         self.carried = x.new_empty((batch_size, n))
+        # Each call overwrites the last one's spikes. Fresh pages would add a quarter to its time.
+        self.spikes = torch.empty_like(x)
         # Making a view costs as much as the arithmetic on it.
         self.by_step = list(zip(self.values.unbind(), self.factors.unbind(), strict=True))
         self.below_window = torch.empty_like(x, dtype=torch.uint8) if training else None
         self.threshold, self.window_start = x.new_tensor(model.THRESHOLD), x.new_tensor(model.WINDOW_START)
 
     def forward(self, x: Any, weight: Any) -> Any:
-        spikes, v, threshold = torch.empty_like(x), self.carried.zero_(), self.threshold
+        v, threshold = self.carried.zero_(), self.threshold
         for chunk in self.chunks:
-            length = chunk.stop - chunk.start
-            potentials, fired = self.values[:length], self.factors[:length]
-            torch.mm(x[chunk].flatten(0, 1), weight, out=potentials.flatten(0, 1))
-            for u, spike in self.by_step[:length]:
+            potentials = product(x[chunk].flatten(0, 1), weight).view_as(x[chunk])
+            for u in potentials.unbind():
                 u.add_(v, alpha=model.DECAY)
-                torch.ge(u, threshold, out=spike)
-                torch.sub(u, spike, out=v)
-            spikes[chunk] = fired
+                torch.sub(u, torch.ge(u, threshold, out=v), out=v)
+            # The loop runs on one thread, so it should not be the one to wait for memory.
+            torch.ge(potentials, threshold, out=self.spikes[chunk])
             if self.below_window is not None:
                 # Comparing into the same type and then narrowing is quicker than comparing into bytes.
                 self.below_window[chunk] = potentials.lt_(self.window_start)
-        return spikes
+        return self.spikes
 
     def backward(self, x: Any) -> Any:
         assert self.below_window is not None
         # Summing the chunks in 16 bits would round at every chunk, so the sum is kept wider.
-        narrow = x.element_size() < 4
-        gradient = x.new_zeros((x.shape[-1],) * 2, dtype=torch.float32 if narrow else x.dtype)
+        gradient = x.new_zeros((x.shape[-1],) * 2, dtype=torch.promote_types(x.dtype, torch.float32))
         self.carried.zero_()
         for chunk in reversed(self.chunks):
             length = chunk.stop - chunk.start
@@ -66,20 +66,16 @@ class CpuPasses:
             for by_u, passes in reversed(self.by_step[:length]):
                 later = by_u.addcmul_(passes, later, value=model.DECAY)
             self.carried.copy_(later)
-            factors = x[chunk].flatten(0, 1).T, by_current.flatten(0, 1)
-            if narrow:
-                gradient += torch.mm(*factors)
-            else:
-                torch.addmm(gradient, *factors, out=gradient)  # The FLOP counter would miss `addmm_`.
+            gradient += product(x[chunk].flatten(0, 1).T, by_current.flatten(0, 1))
         return gradient.to(x.dtype)
 
 
 def step_of(passes: Any, training: bool) -> Callable[..., Any]:
     def step(x: Any, weight: Any) -> dict[str, Any]:
-        with phase("forward"):
+        with torch.inference_mode(), phase("forward"):
             result = {"spikes": passes.forward(x, weight)}
         if training:
-            with phase("backward"):
+            with torch.inference_mode(), phase("backward"):
                 result["gradient"] = passes.backward(x)
         return result
 
