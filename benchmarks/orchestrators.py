@@ -1,7 +1,7 @@
 """Cells that do nothing, in Sweepstone and in other orchestrators: python benchmarks/orchestrators.py
 
 Each side runs `true` once per cell, one cell at a time, and is timed as a whole command. The peers are
-installed on first use, into Sweepstone's cache.
+installed on first use, into Sweepstone's cache. `prefect-lean` has all the settings of Sweepstone's server.
 """
 
 import argparse
@@ -17,6 +17,7 @@ from whole_commands import SWEEPSTONE, Workspace, interleaved, write_noop_sweep
 from sweepstone.paths import cache_dir
 from sweepstone.runners.index import index_variables
 from sweepstone.runners.python import require_python
+from sweepstone.runners.server_process import TEMPORARY
 from sweepstone.runners.tools import run_tool
 
 PLAIN_PREFECT = """
@@ -42,10 +43,10 @@ finished = {
 }
 with get_client(sync_client=True) as client:
     while client.request("POST", "/task_runs/count", json=finished).json() < cells:
-        time.sleep(0.25)
+        time.sleep(0.1)
 """
 
-# The same batching that Sweepstone gives its own server, and no log line per task.
+# The same batching that `sweepstone up` gives its server, and no log line per task.
 PLAIN_PREFECT_SETTINGS = {
     "PREFECT_SERVER_EPHEMERAL_ENABLED": "true",
     "PREFECT_SERVER_EPHEMERAL_STARTUP_TIMEOUT_SECONDS": "300",
@@ -107,7 +108,9 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cells", type=int, default=1000)
     parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--peers", default="shell,prefect,snakemake", help="also: hydra, reframe")
+    parser.add_argument(
+        "--peers", default="shell,prefect,prefect-lean,snakemake", help="also: hydra, reframe"
+    )
     arguments = parser.parse_args()
 
     with Workspace() as space:
@@ -133,6 +136,9 @@ def main() -> None:
             "sweepstone": sweepstone,
             "shell": lambda cells: space.time_s("sh", "-c", f"for i in $(seq {cells}); do /bin/true; done"),
             "prefect": lambda cells: space.time_s(sys.executable, "flow.py", cells, **PLAIN_PREFECT_SETTINGS),
+            "prefect-lean": lambda cells: space.time_s(
+                sys.executable, "flow.py", cells, **PLAIN_PREFECT_SETTINGS | TEMPORARY
+            ),
             "snakemake": snakemake,
             "hydra": lambda cells: space.time_s(
                 peer("hydra-core", "python"), "app.py", "-m", f"+index=range({cells})"

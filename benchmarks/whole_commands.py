@@ -62,5 +62,5 @@ def interleaved(sides: Mapping[str, Callable[[], T]], rounds: int) -> dict[str, 
         turn = number % len(names)
         for name in names[turn:] + names[:turn]:
             results[name].append(sides[name]())
-            print(f"round {number + 1}: {name}", file=sys.stderr)
+            print(f"round {number + 1}: {name} {results[name][-1]:.4g}", file=sys.stderr)
     return results

@@ -112,5 +112,5 @@ def wait_until_recorded(flow_run_id: UUID | None, task_runs: int, patient: bool)
             if now > count and patient:
                 deadline = time.monotonic() + patience_s
             if (count := now) < task_runs:
-                time.sleep(0.25)
+                time.sleep(0.1)
     return count >= task_runs

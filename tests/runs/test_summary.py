@@ -45,6 +45,7 @@ def test_statistics_stay_within_their_samples(repeats):
     every = [time_s for samples in repeats for time_s in samples]
     assert min(every) <= row["time_s"] <= max(every)
     assert row["time_p90_s"] <= row["time_p99_s"] <= row["time_p999_s"] <= max(every)
+    assert [row["time_p90_s"], row["time_p999_s"]] == pytest.approx(np.percentile(every, [90, 99.9]).tolist())
     assert (row["repeats"], row["samples"]) == (len(repeats), len(every))
     assert (row["flop_source"], row["gflop_per_s"]) == ("estimated", pytest.approx(2 / row["time_s"]))
     assert row["items_per_s"] is row["item_unit"] is None

@@ -1,6 +1,7 @@
 """Any program as a problem. It is started from an argument list, never through a shell."""
 
 import os
+import shutil
 import signal
 from collections.abc import Sequence
 from functools import cache
@@ -33,6 +34,8 @@ def signal_name(number: int) -> str:
 class _Program:
     def __init__(self, arguments: Sequence[str], vigil: Vigil | None) -> None:
         self.arguments, self.vigil = list(arguments), vigil
+        # Searching PATH is not the program's work, so it is done before the clock starts.
+        self.path = shutil.which(arguments[0]) or arguments[0]
         self.environment = dict(os.environb)
         self.redirect: list[tuple[Any, ...]] = []
         if vigil:
@@ -43,7 +46,7 @@ class _Program:
         program = self.arguments[0]
         try:
             pid = os.posix_spawnp(
-                program,
+                self.path,
                 self.arguments,
                 self.environment,
                 file_actions=self.redirect,

@@ -179,12 +179,12 @@ class Bench:
         # A user's reference may read anything, so it is trusted for one run only.
         references = self._scratch / "references" if problem_file else self._references
         work_dir = self._scratch / cell.cell_id
-        with writing_cache():
-            work_dir.mkdir(exist_ok=True)
-        try:
+        with ExitStack() as stack:
+            if cell.command is None:  # A command is never told of it.
+                with writing_cache():
+                    work_dir.mkdir(exist_ok=True)
+                stack.callback(shutil.rmtree, work_dir, ignore_errors=True)
             yield Places(folder, problem_file, references, self._references, work_dir)
-        finally:
-            shutil.rmtree(work_dir, ignore_errors=True)
 
 
 def _failure(row: Row, status: str, error: Exception) -> CellResult:

@@ -29,7 +29,9 @@ def confidence_interval(medians: Sequence[float]) -> tuple[float, float] | tuple
 
 
 def _tails(times: Sequence[float]) -> Row:
-    return dict(zip(_TAILS, np.percentile(times, list(_TAILS.values())).tolist(), strict=True))
+    """As `np.percentile` has them, which alone would take a fiftieth of a short cell's time."""
+    ranks = [(len(times) - 1) * percent / 100 for percent in _TAILS.values()]
+    return dict(zip(_TAILS, np.interp(ranks, np.arange(len(times)), np.sort(times)).tolist(), strict=True))
 
 
 def _largest(outcomes: Sequence[Outcome], name: str) -> Any:

@@ -53,6 +53,7 @@ class RunWriter:
     def __init__(self, root: Path, run: Run) -> None:
         self.root, self.run = root, dataclasses.replace(run, finished_at=None)
         self._stem = file_stem(run.run_id)
+        self._logs = f"logs/{self._stem.removeprefix('run-')}"
         self._mutex = threading.Lock()
         self._helper = ThreadPoolExecutor(1)
         #: The cells that have their row.
@@ -102,9 +103,9 @@ class RunWriter:
                 return False
             row.update(run_id=self.run.run_id, sweep=self.run.sweep)
             if result.log:
-                row["log"] = self._save_beside_logs(f"{cell_id}.log", result.log.encode(errors="replace"))
+                row["log"] = f"{self._logs}/{cell_id}.log"
             if result.trace:
-                row["trace"] = self._save_beside_logs(f"{cell_id}.trace.json.gz", result.trace)
+                row["trace"] = f"{self._logs}/{cell_id}.trace.json.gz"
             # Most of a write is spent outside Python or waiting for the disk, so the tables go side by side.
             details = self._helper.submit(self._add_details, result)
             try:
@@ -115,6 +116,10 @@ class RunWriter:
             return True
 
     def _add_details(self, result: CellResult) -> None:
+        if result.log:
+            self._save_beside_logs(result.row["log"], result.log.encode(errors="replace"))
+        if result.trace:
+            self._save_beside_logs(result.row["trace"], result.trace)
         keys = {"run_id": self.run.run_id, "cell_id": result.row["cell_id"]}
         if count := len(result.samples.get("time_s", ())):
             columns = {name: pa.repeat(value, count) for name, value in keys.items()} | result.samples
@@ -164,12 +169,10 @@ class RunWriter:
         keys = {"run_id": self.run.run_id, "sweep": self.run.sweep}
         return {row["cell_id"]: row | keys for row in rows if row["cell_id"] not in self.done}
 
-    def _save_beside_logs(self, name: str, data: bytes) -> str:
-        relative = Path("logs", self._stem.removeprefix("run-"), name)
+    def _save_beside_logs(self, relative: str, data: bytes) -> None:
         with writing(self.root):
-            (self.root / relative.parent).mkdir(exist_ok=True)
+            (self.root / self._logs).mkdir(exist_ok=True)
             (self.root / relative).write_bytes(data)
-        return relative.as_posix()
 
 
 def _table(rows: list[Row], schema: pa.Schema) -> pa.Table:
