@@ -2,17 +2,21 @@ import json
 import os
 import signal
 import sys
+from collections import defaultdict
 from importlib.util import find_spec
 
 import pytest
 from cli_support import Background, alive, containers, sweepstone, wait_until, write
 from run_support import RUNNERS, measure_sweep
 
+from sweepstone.analysis.changes import context_changes
 from sweepstone.harness.frameworks import builtin_frameworks
 from sweepstone.paths import IMAGES
+from sweepstone.runners.bench import Bench
 from sweepstone.runners.container import container_settings
 from sweepstone.runners.images import Recipe
 from sweepstone.runners.locks import Lock
+from sweepstone.sweep import plan_sweep
 
 OBSERVER = """
 import os, socket
@@ -147,3 +151,14 @@ def test_a_stopped_engine_is_named(tmp_path, server):
         "the Docker engine is not running"
         in sweepstone(*arguments, cwd=tmp_path, env=stopped, expect=1).stdout
     )
+
+
+def test_a_change_of_openblas_s_kernels_is_stored_and_named(monkeypatch):
+    plan = plan_sweep(framework="numpy", problem="gemm", params={"n": 32}, repeats=1, samples=1)
+    monkeypatch.delenv("OPENBLAS_CORETYPE", raising=False)
+    rows = []
+    for size in ("256", "512"):
+        monkeypatch.setenv("OPENBLAS_L2_SIZE", size)
+        with Bench(plan, "local") as bench:
+            rows.append(defaultdict(lambda: None, bench.measure(plan.cells[0]).row))
+    assert "tuning OPENBLAS_L2_SIZE=256 → OPENBLAS_L2_SIZE=512" in context_changes(*rows)

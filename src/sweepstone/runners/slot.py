@@ -18,7 +18,7 @@ from sweepstone.runners.rows import to_json
 from sweepstone.runners.scratch import staged_harness
 from sweepstone.runners.summary import Outcome
 from sweepstone.runners.tools import BuildError
-from sweepstone.runners.variables import inherited
+from sweepstone.runners.variables import inherited, inherited_tuning
 from sweepstone.sweep.model import Plan
 
 # Importing torch from a cold network disk can take minutes.
@@ -102,9 +102,8 @@ class Slot:
                 ) from None
             raise
         described: dict[str, Any] = {name: hello[name] for name in ("python", "packages")}
-        self.environment = to_json(
-            described | {"driver": key.device.driver, "lock_hash": key.prepared.lock_hash}
-        )
+        described |= {"driver": key.device.driver, "lock_hash": key.prepared.lock_hash}
+        self.environment = to_json(described | {"tuning": inherited_tuning()})
         return bool(hello["forkable"])
 
     def _connect(self, key: ParentKey) -> Channel:

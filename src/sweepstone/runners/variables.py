@@ -18,7 +18,9 @@ _HOST_ONLY = (
     "CC",
     "CXX",
 )
-_EVERYWHERE = ("LANG", "LC_ALL", "TZ", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+# These choose NumPy's kernels, and can halve the speed of a product.
+_TUNING = ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
+_EVERYWHERE = ("LANG", "LC_ALL", "TZ", *_TUNING)
 
 _SECRET_NAME = re.compile(
     r"TOKEN|SECRET|PASSW|CREDENTIAL|AUTH_STRING|(^|_)(API|ACCESS|PRIVATE)?KEY($|_)", re.I
@@ -26,6 +28,11 @@ _SECRET_NAME = re.compile(
 _URL_LOGIN = re.compile(r"(?<=://)[^/\s@]{1,512}(?=@)")
 # Shorter values, such as `1` or `true`, would blank out ordinary text.
 _MIN_SECRET_LENGTH = 6
+
+
+def inherited_tuning() -> str:
+    """The host's variables that change every cell's speed, to be stored beside its time."""
+    return " ".join(f"{name}={os.environ[name]}" for name in _TUNING if name in os.environ) or "none"
 
 
 def inherited(extra: Iterable[str], in_container: bool) -> dict[str, str]:
