@@ -30,13 +30,13 @@ class Workspace:
         self._temporary.cleanup()
 
     def start(self, *command: object, **variables: str) -> subprocess.Popen[bytes]:
-        with (self.folder / "output").open("ab") as output:
+        with (self.folder / "printed.log").open("ab") as output:
             words, environment = list(map(str, command)), self.variables | variables
             return subprocess.Popen(words, cwd=self.folder, env=environment, stdout=output, stderr=output)
 
     def finish(self, process: subprocess.Popen[bytes]) -> None:
         if process.wait():
-            sys.exit(f"{process.args!r} failed:\n{(self.folder / 'output').read_text()[-3000:]}")
+            sys.exit(f"{process.args!r} failed:\n{(self.folder / 'printed.log').read_text()[-3000:]}")
 
     def time_s(self, *command: object, **variables: str) -> float:
         start_s = monotonic()
