@@ -8,7 +8,9 @@ import sqlite3
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import urlsplit
 
+import psutil
 import pytest
 from cli_support import QUICK, Background, api, containers, sweepstone, table, wait_until, write
 
@@ -186,3 +188,13 @@ asyncio.run(notebook())
 """
     done = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True, text=True)
     assert (done.stdout.split(), done.stderr) == (["passed", "passed"], "")
+
+
+def test_an_idle_temporary_server_leaves_the_processor_to_the_cells(server_url):
+    port = urlsplit(server_url).port
+    (server,) = (
+        child
+        for child in psutil.Process().children()
+        if any(socket.laddr.port == port for socket in child.net_connections("tcp"))
+    )
+    wait_until(lambda: server.cpu_percent(interval=1) < 25)

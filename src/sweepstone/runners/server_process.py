@@ -23,6 +23,7 @@ START_TIMEOUT_S = 600
 _STOP_GRACE_S = 5
 
 # With the defaults, task runs are recorded one by one, and a server that exits loses most of them.
+# Prefect rounds the intervals down to whole seconds, and spins on 0.
 _BATCHED_RECORDING = {
     "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "100",
     "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
@@ -37,7 +38,6 @@ TEMPORARY = {
     "PREFECT_SERVER_UI_ENABLED": "false",
     "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_ENABLED": "false",
     "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "false",
-    "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "0.25",  # The run waits for the last batch.
 }
 
 
