@@ -22,11 +22,11 @@ import psutil
 from scipy.stats import bootstrap
 from whole_commands import SWEEPSTONE, Workspace
 
+from sweepstone.environments.locks import Lock
+from sweepstone.environments.venv import ensure_venv
 from sweepstone.monitor.devices import physical_cores
-from sweepstone.runners.locks import Lock
-from sweepstone.runners.scratch import staged_harness
+from sweepstone.runners.files import staged_harness
 from sweepstone.runners.variables import inherited
-from sweepstone.runners.venv import ensure_venv
 
 N, MIN_TIME_S = 256, 0.25
 

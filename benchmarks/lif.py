@@ -97,8 +97,8 @@ def base_of(side):
 
 
 def start_worker(base, settings):
-    from sweepstone.runners.locks import Lock
-    from sweepstone.runners.venv import ensure_venv
+    from sweepstone.environments.locks import Lock
+    from sweepstone.environments.venv import ensure_venv
 
     python = ensure_venv(Lock.of(base), notify=lambda text: print(text, file=sys.stderr))
     variables = os.environ | variables_for("cpu", settings["threads"]) | {"PYTHONPATH": str(SOURCE)}

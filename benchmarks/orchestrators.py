@@ -14,11 +14,11 @@ from statistics import median
 from uv import find_uv_bin
 from whole_commands import SWEEPSTONE, Workspace, interleaved, write_noop_sweep
 
+from sweepstone.environments.index import index_variables
+from sweepstone.environments.python import require_python
+from sweepstone.environments.tools import run_tool
+from sweepstone.flows.server.process import TEMPORARY
 from sweepstone.paths import cache_dir
-from sweepstone.runners.index import index_variables
-from sweepstone.runners.python import require_python
-from sweepstone.runners.server_process import TEMPORARY
-from sweepstone.runners.tools import run_tool
 
 PLAIN_PREFECT = """
 import subprocess, sys, time

@@ -9,7 +9,7 @@ from pathlib import Path
 from time import monotonic
 from typing import Self, TypeVar
 
-from sweepstone.runners.server_address import TELEMETRY_OFF
+from sweepstone.flows.server.address import TELEMETRY_OFF
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ from prefect import flow
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.objects import State
 
-from sweepstone.flows.deployed import deployed_launch
+from sweepstone.flows.deployed import deployed_run
 from sweepstone.flows.fleet.roster import largest_pool
 from sweepstone.flows.sweep import conduct
 from sweepstone.harness.catalog import builtin_problems
@@ -67,5 +67,5 @@ def run_adhoc(
     )
     with get_client(sync_client=True) as client:
         pool = pool.strip() or largest_pool(client)
-    with deployed_launch(plan, pool) as launch:
-        return conduct(launch)[0]
+    with deployed_run(plan, pool) as active:
+        return conduct(active)[0]

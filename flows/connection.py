@@ -22,8 +22,8 @@ from prefect.settings import (
 )
 
 from sweepstone.errors import SweepstoneError
-from sweepstone.runners.server_address import Server
-from sweepstone.runners.variables import redact
+from sweepstone.flows.server.address import Server
+from sweepstone.redaction import redact
 
 # The wait for task runs to be recorded ends when their count has stood still for this long.
 _STALLED_S = 60.0

@@ -1,4 +1,4 @@
-"""The launch of a flow run that the server started, in the store of `sweepstone up`."""
+"""The run of a flow run that the server started, in the store of `sweepstone up`."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ from prefect import get_run_logger
 from prefect.client.orchestration import get_client
 from prefect.runtime import flow_run
 
-from sweepstone.runners.launch import Launch, Listener, stored_plan
+from sweepstone.active_run import ActiveRun, Listener, stored_plan
 from sweepstone.store import Store
 from sweepstone.sweep.model import Plan
 
@@ -19,18 +19,20 @@ class _FlowLog(Listener):
         self.logger.info("%s", message)
 
 
-def deployed_launch(
+def deployed_run(
     plan: Plan, pool: str, origin: str | None = None, only: Sequence[str] | None = None
-) -> Launch:
+) -> ActiveRun:
     """A new run, or the one that this flow run began before a restart. With `origin`, a confirmation."""
     store, source = Store(), {"flow_run": flow_run.id}
     begun = next((run for run in store.runs() if (run.source, run.origin) == (source, origin)), None)
     if begun:
-        launch = Launch.resumed(store, begun, stored_plan(begun))
+        active = ActiveRun.resumed(store, begun, stored_plan(begun))
     else:
-        launch = Launch.new(plan, store.path, pool, "confirmation" if origin else "run", origin, only, source)
-    launch.listener = _FlowLog()
+        active = ActiveRun.new(
+            plan, store.path, pool, "confirmation" if origin else "run", origin, only, source
+        )
+    active.listener = _FlowLog()
     if not origin:
         with get_client(sync_client=True) as client:
-            client.set_flow_run_name(flow_run.id, f"{launch.run.sweep} {launch.run.run_id}")
-    return launch
+            client.set_flow_run_name(flow_run.id, f"{active.run.sweep} {active.run.run_id}")
+    return active

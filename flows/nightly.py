@@ -8,13 +8,13 @@ from prefect.client.orchestration import SyncPrefectClient, get_client
 from prefect.client.schemas.objects import State
 from prefect.states import Completed, Failed
 
+from sweepstone.environments.locks import short_hash
 from sweepstone.errors import SweepstoneError
-from sweepstone.flows.deployed import deployed_launch
+from sweepstone.flows.deployed import deployed_run
 from sweepstone.flows.fleet import parcels
 from sweepstone.flows.fleet.mail import Mailbox
 from sweepstone.flows.sweep import conduct
 from sweepstone.paths import store_dir
-from sweepstone.runners.locks import short_hash
 from sweepstone.tasks.findings import check_night, notify, publish_findings, refresh_report
 
 
@@ -33,7 +33,7 @@ def run_nightly(sweep: str, pool: str) -> State[Any]:
     with get_client(sync_client=True) as client:
         # Its files are kept in the store, where `rerun` will need them.
         plan = parcels.receive_sweep(deployed_mailbox(client, sweep), store_dir() / "sweeps")
-    with deployed_launch(plan, pool) as night:
+    with deployed_run(plan, pool) as night:
         state, _ = conduct(night)
     if state.is_cancelled():
         return state
@@ -42,7 +42,7 @@ def run_nightly(sweep: str, pool: str) -> State[Any]:
     if suspects := sorted({finding.cell_id for finding in checked.findings.suspects}):
         with (
             suppress(SweepstoneError),
-            deployed_launch(night.plan, pool, night.run.run_id, suspects) as again,
+            deployed_run(night.plan, pool, night.run.run_id, suspects) as again,
         ):
             if (confirmation := conduct(again)[0]).is_cancelled():
                 return confirmation

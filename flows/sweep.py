@@ -10,67 +10,67 @@ from prefect.client.schemas.objects import State
 from prefect.runtime import flow_run
 from prefect.states import Cancelled, Completed, Failed
 
+from sweepstone.active_run import ActiveRun, open_run
 from sweepstone.errors import SweepstoneError
-from sweepstone.flows.lanes import MAX_EDGES, run_cells
+from sweepstone.flows.cells import MAX_EDGES, run_cells
 from sweepstone.flows.watcher import wait_for_server, watched
 from sweepstone.report.markdown import tally
 from sweepstone.runners.bench import Bench
-from sweepstone.runners.launch import Launch, open_launch
 from sweepstone.runners.rows import host_name
-from sweepstone.runners.signals import stop_on_signals
+from sweepstone.stopping import stop_on_signals
 from sweepstone.store import Store
 from sweepstone.tasks import aggregate
 from sweepstone.tasks.session import Session
 
 
-def conduct(launch: Launch, bench: Bench | None = None) -> tuple[State[Any], int]:
-    """Inside a flow, run a launch's pending cells. Returns the flow's final state and its number of tasks."""
+def conduct(active: ActiveRun, bench: Bench | None = None) -> tuple[State[Any], int]:
+    """Inside a flow, measure a run's pending cells. Returns the final state and the number of tasks."""
     task_runs, upstream = 0, []
     with ExitStack() as stack:
-        stack.enter_context(stop_on_signals(launch.stop))  # In place of Prefect's, which raises anywhere.
-        stack.enter_context(watched(launch))
-        if launch.run.pool:
+        stack.enter_context(stop_on_signals(active.stop))  # In place of Prefect's, which raises anywhere.
+        stack.enter_context(watched(active))
+        if active.run.pool:
             from sweepstone.flows.fleet.dispatch import run_on_pool
 
-            upstream = run_on_pool(launch)[-MAX_EDGES:]
+            upstream = run_on_pool(active)[-MAX_EDGES:]
         else:
-            session = Session(bench or stack.enter_context(launch.bench()), launch.record, launch.listener)
-            upstream = run_cells(session, launch.pending(), lanes=len(session.bench.gpus))
+            session = Session(bench or stack.enter_context(active.bench()), active.record, active.listener)
+            upstream = run_cells(session, active.pending(), lanes=len(session.bench.gpus))
             task_runs = session.task_runs
-        if launch.stop.is_set() and launch.pending():
-            return Cancelled(message=f"Interrupted after {tally(launch.statuses)}"), task_runs
-        launch.writer.finish()
-        if wait_for_server(launch):
-            aggregate(launch, wait_for=upstream, return_state=True)
-    final = Completed if launch.succeeded else Failed
-    return final(message=tally(launch.statuses)), task_runs + 1
+        if active.stop.is_set() and active.pending():
+            return Cancelled(message=f"Interrupted after {tally(active.statuses)}"), task_runs
+        active.writer.finish()
+        if wait_for_server(active):
+            aggregate(active, wait_for=upstream, return_state=True)
+    final = Completed if active.succeeded else Failed
+    return final(message=tally(active.statuses)), task_runs + 1
 
 
-def run_launch(launch: Launch, bench: Bench | None) -> tuple[UUID | None, int]:
-    """Run a launch that is already open as a flow run. Returns its id and its number of tasks."""
+def run_as_flow(active: ActiveRun, bench: Bench | None) -> tuple[UUID | None, int]:
+    """Carry out a run that is already open as a flow run. Returns its id and its number of tasks."""
     flow_run_id, task_runs = None, 0
     failure: BaseException | None = None
 
     @flow(
-        name="sweep", flow_run_name=_literal(f"{launch.run.sweep} {launch.run.run_id}"), persist_result=False
+        name="sweep", flow_run_name=_literal(f"{active.run.sweep} {active.run.run_id}"), persist_result=False
     )
     def launched_sweep(sweep: str, run_id: str, host: str, store: str) -> State[Any]:
         nonlocal flow_run_id, task_runs, failure
         flow_run_id = UUID(flow_run.id)
         try:
-            state, task_runs = conduct(launch, bench)
+            state, task_runs = conduct(active, bench)
         except BaseException as error:
             failure = error
             raise
         return state
 
     try:
-        launched_sweep(launch.run.sweep, launch.run.run_id, host_name(), str(launch.store), return_state=True)
+        launched_sweep(active.run.sweep, active.run.run_id, host_name(), str(active.store), return_state=True)
     except Exception as error:
-        if failure is None and not launch.stop.is_set():
-            if launch.pending():
+        if failure is None and not active.stop.is_set():
+            if active.pending():
                 raise SweepstoneError(f"Prefect could not run the flow: {error}") from error
-            launch.listener.notice(f"Prefect could not record the end of the flow: {error}")
+            active.listener.notice(f"Prefect could not record the end of the flow: {error}")
     if failure:
         raise failure
     return flow_run_id, task_runs
@@ -93,6 +93,6 @@ def run_sweep(
 
     If a cell fails, so does the flow. Call it with `return_state=True` to go on; the rows are in the store.
     """
-    with open_launch(sweep, options, store, resume, pool) as launch:
-        state, _ = conduct(launch)
-    return Store(launch.store).frame("cells", [launch.run.run_id]) if state.is_completed() else state
+    with open_run(sweep, options, store, resume, pool) as active:
+        state, _ = conduct(active)
+    return Store(active.store).frame("cells", [active.run.run_id]) if state.is_completed() else state

@@ -13,9 +13,9 @@ from prefect.client.orchestration import get_client
 from prefect.exceptions import PrefectException
 from prefect.runtime import flow_run
 
+from sweepstone.active_run import ActiveRun
 from sweepstone.flows.connection import server_problem
 from sweepstone.report.markdown import tally
-from sweepstone.runners.launch import Launch
 
 POLL_S = 5.0
 # How long a finished run waits for a server that is away, so that its final state is recorded.
@@ -23,8 +23,8 @@ OUTAGE_PATIENCE_S = 600.0
 
 
 class _Watcher:
-    def __init__(self, launch: Launch) -> None:
-        self.launch, self.flow_run_id = launch, UUID(flow_run.id)
+    def __init__(self, active: ActiveRun) -> None:
+        self.active, self.flow_run_id = active, UUID(flow_run.id)
         self.ended = threading.Event()
         self.artifact: UUID | None = None
         self.published = -1
@@ -34,15 +34,15 @@ class _Watcher:
             with suppress(httpx.HTTPError, PrefectException), get_client(sync_client=True) as client:
                 state = client.read_flow_run(self.flow_run_id).state
                 if state and (state.is_cancelling() or state.is_cancelled()):
-                    self.launch.listener.notice("Cancelled in Prefect")
-                    self.launch.stop.set()
+                    self.active.listener.notice("Cancelled in Prefect")
+                    self.active.stop.set()
                     return
                 self.publish()
 
     def publish(self) -> None:
-        launch = self.launch
-        if (done := len(launch.writer.done)) != self.published:
-            percent, text = 100 * done / max(1, len(launch.cells)), tally(launch.statuses.copy())
+        active = self.active
+        if (done := len(active.writer.done)) != self.published:
+            percent, text = 100 * done / max(1, len(active.cells)), tally(active.statuses.copy())
             if self.artifact:
                 update_progress_artifact(self.artifact, percent, text)
             else:
@@ -50,24 +50,24 @@ class _Watcher:
             self.published = done
 
 
-def wait_for_server(launch: Launch) -> bool:
+def wait_for_server(active: ActiveRun) -> bool:
     deadline, failures = monotonic() + OUTAGE_PATIENCE_S, 0
     while server_problem():
         if (failures := failures + 1) == 3:
-            launch.listener.notice("Waiting for the Prefect server. Every finished cell is in the store.")
-        if launch.stop.wait(2) or monotonic() > deadline:
+            active.listener.notice("Waiting for the Prefect server. Every finished cell is in the store.")
+        if active.stop.wait(2) or monotonic() > deadline:
             return False
     return True
 
 
 @contextmanager
-def watched(launch: Launch) -> Iterator[None]:
-    watcher = _Watcher(launch)
+def watched(active: ActiveRun) -> Iterator[None]:
+    watcher = _Watcher(active)
     threading.Thread(target=contextvars.copy_context().run, args=[watcher.watch], daemon=True).start()
     try:
         yield
     finally:
         watcher.ended.set()
-    if not launch.stop.is_set():
+    if not active.stop.is_set():
         with suppress(httpx.HTTPError, PrefectException):
             watcher.publish()

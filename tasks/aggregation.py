@@ -6,9 +6,9 @@ from prefect import task
 from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 
+from sweepstone.active_run import ActiveRun
 from sweepstone.report import ranking
 from sweepstone.report.markdown import results_markdown
-from sweepstone.runners.launch import Launch
 from sweepstone.store import Store
 
 SHOWN_CELLS = 500
@@ -20,9 +20,9 @@ def artifact_key(kind: str, sweep: str) -> str:
 
 
 @task(name="aggregate", task_run_name="aggregate", cache_policy=NO_CACHE, persist_result=False)
-def aggregate(launch: Launch) -> None:
+def aggregate(active: ActiveRun) -> None:
     """Read the run back from the store, and publish its ranked table as an artifact."""
-    run = launch.run
-    rows = Store(launch.store).table("cells", [run.run_id], ranking.COLUMNS).to_pylist()
+    run = active.run
+    rows = Store(active.store).table("cells", [run.run_id], ranking.COLUMNS).to_pylist()
     table = results_markdown(f"{run.sweep} {run.run_id}", rows, SHOWN_CELLS)
     create_markdown_artifact(table, key=artifact_key("results", run.sweep), description=f"Run {run.run_id}")

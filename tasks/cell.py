@@ -10,12 +10,12 @@ from prefect.client.schemas.objects import State, TaskRun
 from prefect.context import TaskRunContext
 from prefect.states import Cancelled, Completed, Failed
 
+from sweepstone.active_run import ActiveRun
 from sweepstone.errors import InputError
 from sweepstone.paths import store_dir
 from sweepstone.report import units
 from sweepstone.runners.channel import ParentLost
-from sweepstone.runners.launch import Launch
-from sweepstone.runners.tools import Stopped
+from sweepstone.stopping import Stopped
 from sweepstone.store import CellResult, Store
 from sweepstone.sweep import plan_sweep
 from sweepstone.sweep.model import PlannedCell
@@ -97,7 +97,7 @@ def _run_alone(
         raise InputError(
             f"run_cell measures one cell, but this is {len(plan.cells)}. Use sweepstone.flows.run_sweep."
         )
-    with Launch.new(plan, store_dir(store)) as launch, launch.bench() as bench:
-        launch.record(plan.cells[0], bench.measure(plan.cells[0]))
-        launch.writer.finish()
-    return Store(launch.store).rows("cells", launch.run.run_id)[0]
+    with ActiveRun.new(plan, store_dir(store)) as active, active.bench() as bench:
+        active.record(plan.cells[0], bench.measure(plan.cells[0]))
+        active.writer.finish()
+    return Store(active.store).rows("cells", active.run.run_id)[0]

@@ -8,7 +8,7 @@ from prefect.client.schemas.objects import State
 from prefect.states import Cancelled, Completed, Failed
 
 from sweepstone.errors import SweepstoneError
-from sweepstone.runners.tools import Stopped
+from sweepstone.stopping import Stopped
 from sweepstone.tasks.session import Session
 
 

@@ -6,10 +6,10 @@ from prefect.blocks.core import Block
 from prefect.cache_policies import NO_CACHE
 from prefect.events import emit_event
 
+from sweepstone.active_run import ActiveRun
 from sweepstone.analysis.regressions import check_run
 from sweepstone.errors import SweepstoneError
 from sweepstone.report.findings import findings_markdown, summary
-from sweepstone.runners.launch import Launch
 from sweepstone.store import Store
 from sweepstone.tasks.aggregation import artifact_key
 
@@ -19,8 +19,8 @@ EVENT_CELLS = 100
 
 
 class CheckedNight:
-    def __init__(self, launch: Launch) -> None:
-        self.store, self.run = Store(launch.store), launch.run
+    def __init__(self, active: ActiveRun) -> None:
+        self.store, self.run = Store(active.store), active.run
         self.findings = check_run(self.store, self.run)
         self.summary = summary(self.findings)
         # A regression stays listed for some nights, but people hear of it once.
@@ -29,9 +29,9 @@ class CheckedNight:
 
 
 @task(name="check", task_run_name="check", cache_policy=NO_CACHE, persist_result=False)
-def check_night(launch: Launch) -> CheckedNight:
+def check_night(active: ActiveRun) -> CheckedNight:
     """Judge a run against its history, with its confirmation if it has one."""
-    return CheckedNight(launch)
+    return CheckedNight(active)
 
 
 @task(name="publish findings", task_run_name="publish findings", cache_policy=NO_CACHE, persist_result=False)

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from prefect.client.schemas.objects import TaskRunResult
 from prefect.context import TaskRunContext
 
+from sweepstone.active_run import Listener
 from sweepstone.runners.bench import Bench
 from sweepstone.runners.channel import ParentLost
-from sweepstone.runners.launch import Listener
 from sweepstone.store import CellResult
 from sweepstone.sweep.model import PlannedCell
 

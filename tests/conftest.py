@@ -61,7 +61,7 @@ def own_folders(tmp_path_factory):
 @pytest.fixture(scope="session")
 def server_url(own_folders):
     """A real Prefect server for the whole session, since starting one takes many seconds."""
-    from sweepstone.runners.server_process import TEMPORARY, server_process
+    from sweepstone.flows.server.process import TEMPORARY, server_process
 
     with server_process(TEMPORARY) as process:
         process.wait_until_ready(threading.Event())

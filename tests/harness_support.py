@@ -35,8 +35,8 @@ def python_for(framework, device="cpu"):
         if not find_spec(framework):
             pytest.skip(f"{framework} is not installed")
         return sys.executable
-    from sweepstone.runners.locks import Lock
-    from sweepstone.runners.venv import ensure_venv
+    from sweepstone.environments.locks import Lock
+    from sweepstone.environments.venv import ensure_venv
 
     return str(ensure_venv(Lock.of(framework, device)))
 

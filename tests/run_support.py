@@ -3,7 +3,7 @@
 import pytest
 from cli_support import table
 
-from sweepstone.runners.launch import Launch
+from sweepstone.active_run import ActiveRun
 from sweepstone.sweep import plan_sweep
 
 RUNNERS = ["venv", pytest.param("docker", marks=pytest.mark.docker)]
@@ -12,9 +12,9 @@ RUNNERS = ["venv", pytest.param("docker", marks=pytest.mark.docker)]
 def measure_sweep(sweep, store, **options):
     """The run's cells, as pandas reads them."""
     options = {"repeats": 1, "samples": 2, "warmup": 0, "threads": 1, **options}
-    with Launch.new(plan_sweep(sweep, **options), store) as launch, launch.bench() as bench:
-        for cell in launch.cells:
-            launch.record(cell, bench.measure(cell))
-        launch.writer.finish()
+    with ActiveRun.new(plan_sweep(sweep, **options), store) as active, active.bench() as bench:
+        for cell in active.cells:
+            active.record(cell, bench.measure(cell))
+        active.writer.finish()
     cells = table(store)
-    return cells[cells.run_id == launch.run.run_id]
+    return cells[cells.run_id == active.run.run_id]

@@ -13,13 +13,13 @@ from prefect.client.schemas.objects import FlowRun, State, StateDetails
 from prefect.runtime import flow_run
 from prefect.states import Cancelled, Cancelling, Completed, Crashed
 
+from sweepstone.active_run import ActiveRun
 from sweepstone.errors import SweepstoneError
 from sweepstone.flows.fleet import parcels
 from sweepstone.flows.fleet.client import PAGE, UNREACHABLE, impatient_client
 from sweepstone.flows.fleet.roster import Hardware, live_members, slots_by_hardware
 from sweepstone.flows.fleet.shard import FLOW_NAME, results_mailbox, sweep_mailbox
 from sweepstone.flows.fleet.sharding import Backlog, History
-from sweepstone.runners.launch import Launch
 from sweepstone.runners.rows import unmeasured
 from sweepstone.store import CellResult, Store
 from sweepstone.sweep.model import PlannedCell
@@ -49,10 +49,10 @@ class _Shard:
     reported: set[str] = field(default_factory=set)
 
 
-def run_on_pool(launch: Launch) -> list[State[Any]]:
+def run_on_pool(active: ActiveRun) -> list[State[Any]]:
     """Inside a flow, get every pending cell measured. Returns the states that the next task follows."""
     with impatient_client() as client:
-        dispatcher = _Dispatcher(launch, client)
+        dispatcher = _Dispatcher(active, client)
         try:
             dispatcher.run()
         finally:
@@ -74,13 +74,13 @@ def _insist(call: Callable[[], None]) -> None:
 
 
 class _Dispatcher:
-    def __init__(self, launch: Launch, client: SyncPrefectClient) -> None:
-        assert launch.run.pool
-        self.launch, self.client, self.pool = launch, client, launch.run.pool
-        self.notice = launch.listener.notice
-        self.cells = {cell.cell_id: cell for cell in launch.cells}
-        self.tag = f"run:{launch.run.run_id}"
-        self.inbox = results_mailbox(client, launch.run.run_id)
+    def __init__(self, active: ActiveRun, client: SyncPrefectClient) -> None:
+        assert active.run.pool
+        self.active, self.client, self.pool = active, client, active.run.pool
+        self.notice = active.listener.notice
+        self.cells = {cell.cell_id: cell for cell in active.cells}
+        self.tag = f"run:{active.run.run_id}"
+        self.inbox = results_mailbox(client, active.run.run_id)
         self.shards: dict[UUID, _Shard] = {}
         self.task_run_ids: list[UUID] = []
         self.attempts: Counter[str] = Counter()
@@ -91,18 +91,18 @@ class _Dispatcher:
         self.awaited_since_s, self.told = 0.0, False
 
     def run(self) -> None:
-        launch = self.launch
+        active = self.active
         _insist(self._read_roster)
-        if not self.slots and not launch.writer.done:
+        if not self.slots and not active.writer.done:
             raise SweepstoneError(
                 f"the pool {self.pool!r} has no live worker. "
                 f"Start one with `sweepstone worker --pool {self.pool}`."
             )
-        for cell in launch.pending():
+        for cell in active.pending():
             if cell.skip_reason:
-                launch.record(cell, CellResult(unmeasured(launch.plan, cell, "skipped", cell.skip_reason)))
+                active.record(cell, CellResult(unmeasured(active.plan, cell, "skipped", cell.skip_reason)))
         backlog = None
-        while len(launch.writer.done) < len(self.cells) and not launch.stop.is_set():
+        while len(active.writer.done) < len(self.cells) and not active.stop.is_set():
             try:
                 if monotonic() - self.roster_at_s > ROSTER_POLL_S:
                     self._read_roster()
@@ -118,14 +118,14 @@ class _Dispatcher:
                 self._note_trouble("the Prefect server")
                 for shard in self.shards.values():
                     shard.silent_polls = 0
-            launch.stop.wait(POLL_S)
+            active.stop.wait(POLL_S)
 
     def _read_roster(self) -> None:
         self.slots, self.roster_at_s = slots_by_hardware(live_members(self.client, self.pool)), monotonic()
 
     def _can_progress(self) -> bool:
         queues = {hardware.queue for hardware in self.slots}
-        return any(shard.queue in queues for shard in self.shards.values()) or not self.launch.pending()
+        return any(shard.queue in queues for shard in self.shards.values()) or not self.active.pending()
 
     def _note_trouble(self, awaited: str | None) -> None:
         if awaited != self.awaited:
@@ -137,22 +137,22 @@ class _Dispatcher:
         if waited_s > PATIENCE_S:
             raise SweepstoneError(
                 f"gave up waiting for {awaited}. "
-                f"Continue with `sweepstone run --resume {self.launch.run.run_id}`."
+                f"Continue with `sweepstone run --resume {self.active.run.run_id}`."
             )
 
     def _begin(self) -> Backlog:
-        launch, client = self.launch, self.client
-        parcels.send_sweep(sweep_mailbox(client, launch.run.run_id), launch.plan)
+        active, client = self.active, self.client
+        parcels.send_sweep(sweep_mailbox(client, active.run.run_id), active.plan)
         self.deployment_id = client.read_deployment_by_name(f"{FLOW_NAME}/{self.pool}").id
-        history = History.of(Store(launch.store), launch.run.run_id)
-        backlog = Backlog(launch.plan, launch.pending(), self.slots, history)
+        history = History.of(Store(active.store), active.run.run_id)
+        backlog = Backlog(active.plan, active.pending(), self.slots, history)
         # Shards of a launcher that died may still be at work, and their results may be waiting.
         for run in self._flow_runs({"tags": {"all_": [self.tag]}, "state": {"type": {"any_": _ACTIVE}}}):
             cells = [self.cells[cell_id] for cell_id in run.parameters["cell_ids"]]
             self.shards[run.id] = _Shard(cells, run.work_queue_name or "")
         self._collect()
         backlog.remove(
-            launch.writer.done | {c.cell_id for shard in self.shards.values() for c in shard.cells}
+            active.writer.done | {c.cell_id for shard in self.shards.values() for c in shard.cells}
         )
         for name, count in backlog.moved.items():
             self.notice(f"No live worker has a {name}, so {count:,} cells run on another kind of device.")
@@ -181,7 +181,7 @@ class _Dispatcher:
             shard.silent_polls = 0 if state and state.is_scheduled() else shard.silent_polls + 1
             if state and (state.is_cancelling() or state.is_cancelled()):
                 self.notice("A shard was cancelled in Prefect, and the run with it")
-                self.launch.stop.set()
+                self.active.stop.set()
             elif state is None or state.is_final():
                 self._retire(
                     shard_id, backlog, state.message or state.name or "" if state else "it was deleted"
@@ -204,15 +204,15 @@ class _Dispatcher:
                     if shard:
                         shard.reported.add(cell_id)
                 else:
-                    self.launch.record(self.cells[cell_id], result)
+                    self.active.record(self.cells[cell_id], result)
             if started := self.cells.get(letter.body["started"]):
-                self.launch.listener.cell_started(started)
+                self.active.listener.cell_started(started)
             self.inbox.discard(letter.artifact_ids)
 
     def _retire(self, shard_id: UUID, backlog: Backlog, reason: str) -> None:
         """Put an ended shard's unfinished cells back, unless they have used up their attempts."""
-        launch, shard = self.launch, self.shards.pop(shard_id)
-        left = [cell for cell in shard.cells if cell.cell_id not in launch.writer.done]
+        active, shard = self.active, self.shards.pop(shard_id)
+        left = [cell for cell in shard.cells if cell.cell_id not in active.writer.done]
         unheard = [cell.cell_id for cell in left if cell.cell_id not in shard.reported]
         # The cell that was running may be what ended the shard. If none finished, any may be.
         self.attempts.update(
@@ -221,8 +221,8 @@ class _Dispatcher:
         for cell in left:
             if self.attempts[cell.cell_id] >= ATTEMPTS:
                 why = f"its shard ended without a result {ATTEMPTS} times. The last time: {reason}"
-                launch.record(cell, CellResult(unmeasured(launch.plan, cell, "crashed", why), log=f"{why}\n"))
-        if again := [cell for cell in left if cell.cell_id not in launch.writer.done]:
+                active.record(cell, CellResult(unmeasured(active.plan, cell, "crashed", why), log=f"{why}\n"))
+        if again := [cell for cell in left if cell.cell_id not in active.writer.done]:
             self.notice(
                 f"A shard ended early ({reason}). Its {len(again):,} unfinished cells will run again."
             )
@@ -234,7 +234,7 @@ class _Dispatcher:
             while sum(shard.queue == hardware.queue for shard in self.shards.values()) <= slots:
                 if not (taken := backlog.take(hardware, self.slots)):
                     break
-                if cells := [cell for cell in taken if cell.cell_id not in self.launch.writer.done]:
+                if cells := [cell for cell in taken if cell.cell_id not in self.active.writer.done]:
                     try:
                         self._start(cells, hardware.queue)
                     except UNREACHABLE:
@@ -242,7 +242,7 @@ class _Dispatcher:
                         raise
 
     def _start(self, cells: list[PlannedCell], queue: str) -> None:
-        run = self.launch.run
+        run = self.active.run
         frameworks = list(dict.fromkeys(cell.framework for cell in cells))
         name = f"shard {len(self.task_run_ids) + 1}: {', '.join(frameworks[:4])}, {len(cells)} cells"
         # A task run of ours makes the shard a subflow, which the UI draws inside this run's graph.
@@ -266,7 +266,7 @@ class _Dispatcher:
 
     def wind_up(self) -> None:
         """Stop the shards that still have work, keep what they finish meanwhile, and clear the server."""
-        unfinished = bool(self.launch.pending())
+        unfinished = bool(self.active.pending())
         for shard_id, state in self._states().items():
             if state and not state.is_final() and (unfinished or state.is_scheduled()):
                 ending = Cancelling if state.is_running() else Cancelled
@@ -280,4 +280,4 @@ class _Dispatcher:
             self.client.set_flow_run_state(shard_id, Cancelled(message="Its run has ended"), force=True)
         self._collect()
         self.inbox.empty()
-        sweep_mailbox(self.client, self.launch.run.run_id).empty()
+        sweep_mailbox(self.client, self.active.run.run_id).empty()

@@ -8,7 +8,7 @@ from typing import Any
 
 from sweepstone.errors import SweepstoneError
 from sweepstone.flows.fleet.mail import Mailbox
-from sweepstone.runners.scratch import user_files
+from sweepstone.runners.files import user_files
 from sweepstone.store import CellResult
 from sweepstone.sweep import Plan, plan_sweep
 

@@ -10,9 +10,9 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import VariableCreate
 from prefect.exceptions import ObjectNotFound
 
+from sweepstone.environments.locks import short_hash
 from sweepstone.errors import InputError
 from sweepstone.flows.fleet.client import PAGE
-from sweepstone.runners.locks import short_hash
 
 #: The pool whose one worker, in `sweepstone up`, conducts scheduled runs and those from the UI.
 CONTROL_POOL = "sweepstone-control"

@@ -8,15 +8,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from sweepstone.errors import InputError, SweepstoneError
-from sweepstone.flows.driver import configured_server
-from sweepstone.flows.same_origin import is_loopback
+from sweepstone.errors import InputError, Notify, SweepstoneError
+from sweepstone.flows.server.address import TELEMETRY_OFF, Server, announced
+from sweepstone.flows.server.process import server_process
+from sweepstone.flows.server.same_origin import is_loopback
+from sweepstone.flows.start import configured_server
 from sweepstone.paths import home_dir
 from sweepstone.runners.rows import host_name
-from sweepstone.runners.server_address import TELEMETRY_OFF, Server, announced
-from sweepstone.runners.server_process import server_process
-from sweepstone.runners.signals import stop_on_signals
-from sweepstone.runners.tools import Notify, Stopped
+from sweepstone.stopping import Stopped, stop_on_signals
 from sweepstone.store.format import prepare
 from sweepstone.sweep.model import Plan, Runner, Schedule
 

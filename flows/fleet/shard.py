@@ -16,16 +16,16 @@ from prefect.client.schemas.objects import State
 from prefect.runtime import flow_run
 from prefect.states import Cancelled, Completed, Crashed, Failed
 
+from sweepstone.active_run import Listener
+from sweepstone.flows.cells import run_cells
 from sweepstone.flows.fleet import parcels
 from sweepstone.flows.fleet.client import UNREACHABLE, impatient_client
 from sweepstone.flows.fleet.mail import Mailbox
-from sweepstone.flows.lanes import run_cells
 from sweepstone.monitor.devices import Device
 from sweepstone.report.markdown import tally
 from sweepstone.runners.bench import Bench
-from sweepstone.runners.launch import Listener
-from sweepstone.runners.scratch import scratch_folder
-from sweepstone.runners.signals import stop_on_signals
+from sweepstone.scratch import scratch_folder
+from sweepstone.stopping import stop_on_signals
 from sweepstone.store import CellResult
 from sweepstone.store.records import FAILED_STATUSES
 from sweepstone.sweep.model import PlannedCell

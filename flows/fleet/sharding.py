@@ -85,7 +85,12 @@ class Backlog:
 
     def _cost_s(self, cell: PlannedCell) -> float:
         settings = self.plan.settings
-        guess_s = settings.repeats * (0.05 + (2 * settings.min_time_s if settings.samples == "auto" else 0))
+        if settings.repeats == "auto":
+            guess_s = 1.5 * settings.budget_s
+        else:
+            guess_s = settings.repeats * (
+                0.05 + (2 * settings.least_time_s if settings.samples == "auto" else 0)
+            )
         return self.history.duration_s.get(cell.cell_id, guess_s)
 
     def serves(self, hardware: Hardware, kind: Kind) -> bool:

@@ -17,7 +17,7 @@ from prefect.settings import get_current_settings
 from prefect.workers.base import BaseJobConfiguration, BaseVariables, BaseWorker, BaseWorkerResult
 
 from sweepstone.flows.fleet.client import UNREACHABLE
-from sweepstone.runners.server_address import TELEMETRY_OFF
+from sweepstone.flows.server.address import TELEMETRY_OFF
 
 # Each poll costs the server about 0.1 s of CPU, perhaps beside a cell that is being timed.
 POLL_S = 5.0

@@ -5,9 +5,9 @@ import sys
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from sweepstone.active_run import Listener, open_run
 from sweepstone.errors import InputError, unknown_name
-from sweepstone.flows.driver import drive
-from sweepstone.runners.launch import Listener, open_launch
+from sweepstone.flows.start import start_flow
 from sweepstone.store import Store
 from sweepstone.store.schema import TABLES
 
@@ -32,12 +32,12 @@ def run(
 
     A failed cell is a row with its `status` and `reason`, not an exception.
     """
-    with open_launch(sweep, options, store, resume, pool) as launch:
-        launch.listener = _Notices()
-        drive(launch)
-    if launch.stop.is_set():
+    with open_run(sweep, options, store, resume, pool) as active:
+        active.listener = _Notices()
+        start_flow(active)
+    if active.stop.is_set():
         raise KeyboardInterrupt
-    return Store(launch.store).frame("cells", [launch.run.run_id])
+    return Store(active.store).frame("cells", [active.run.run_id])
 
 
 def load(

@@ -1,7 +1,10 @@
 """Errors that are the user's to fix. They print as a message, without a traceback."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+
+#: Tells the user what is going on.
+Notify = Callable[[str], None]
 
 
 class SweepstoneError(Exception):

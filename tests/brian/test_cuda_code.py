@@ -124,7 +124,7 @@ def test_another_gpu_or_an_old_driver_is_noticed_before_compiling(tmp_path, monk
 @pytest.mark.slow
 def test_a_model_compiles_and_links_with_the_environments_own_compiler(tmp_path):
     code = """
-from sweepstone.harness.vigil import RepeatFailed
+from sweepstone.harness.limits import RepeatFailed
 cell = cell_for(problem="stdp", params={"delays": "heterogeneous"}, work_dir=sys.argv[1], threads=2)
 binary = standalone.ensure_binary(cell, gpu)
 try:

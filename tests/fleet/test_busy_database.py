@@ -3,7 +3,7 @@ import asyncio
 import httpx
 import pytest
 
-from sweepstone.flows import busy_database
+from sweepstone.flows.server import busy_database
 
 
 @pytest.mark.parametrize(("refusals", "status"), [(2, 200), (busy_database.TRIES, 503)])

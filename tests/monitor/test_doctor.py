@@ -16,8 +16,8 @@ import pytest
 from nvml_support import simulate_gpus, simulate_rapl
 
 from sweepstone.doctor import server, storage
-from sweepstone.runners.images import Recipe
-from sweepstone.runners.locks import Lock
+from sweepstone.environments.images import Recipe
+from sweepstone.environments.locks import Lock
 
 LOGIN = "admin:a-long-password"
 

@@ -23,7 +23,7 @@ def browser():
     sync_api = pytest.importorskip("playwright.sync_api")
     with (
         sync_api.sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=chromium) as started,
+        playwright.chromium.active(executable_path=chromium) as started,
     ):
         yield started
 

@@ -10,12 +10,12 @@ from cli_support import Background, alive, containers, sweepstone, wait_until, w
 from run_support import RUNNERS, measure_sweep
 
 from sweepstone.analysis.changes import context_changes
+from sweepstone.environments.images import Recipe
+from sweepstone.environments.locks import Lock
 from sweepstone.harness.frameworks import builtin_frameworks
 from sweepstone.paths import IMAGES
 from sweepstone.runners.bench import Bench
 from sweepstone.runners.container import container_settings
-from sweepstone.runners.images import Recipe
-from sweepstone.runners.locks import Lock
 from sweepstone.sweep import plan_sweep
 
 OBSERVER = """

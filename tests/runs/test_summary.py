@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from sweepstone.analysis.summary import confidence_interval, measured_columns
+from sweepstone.redaction import redact
 from sweepstone.report import markdown, units
-from sweepstone.runners.summary import confidence_interval, measured_columns
-from sweepstone.runners.variables import redact
 
 times = st.lists(st.floats(1e-7, 1e3), min_size=1, max_size=20)
 

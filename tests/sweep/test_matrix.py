@@ -169,7 +169,10 @@ def test_the_fingerprint_follows_meaning_only(planned, write, tmp_path):
         "files: ./data.bin # why\nmatrix: {problem: GEMM, precision: f32, framework: 'jax:jit, PyTorch'}",
     )
     plan = plan_sweep("a/s.yaml")
-    assert plan_sweep("a/t.yaml", repeats="3", param="n=1_024").fingerprint == plan.fingerprint
+    assert (
+        plan_sweep("a/t.yaml", repeats="Auto", resolution="1 %", param="n=1_024").fingerprint
+        == plan.fingerprint
+    )
     shutil.move("a", "b")
     moved = plan_sweep(plan.spec, folder="b")
     assert (moved.fingerprint, moved.folder) == (plan.fingerprint, tmp_path / "b")

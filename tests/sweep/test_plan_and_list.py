@@ -41,7 +41,7 @@ def test_plan_as_json_has_the_stores_columns_and_nothing_else(write):
         (8, "skipped"),
     ]
     assert rows[1]["reason"] == "tf32 needs an NVIDIA GPU"
-    assert (rows[0]["params"], rows[0]["settings"]["repeats"]) == ({"label": "[bold]x"}, 3)
+    assert (rows[0]["params"], rows[0]["settings"]["repeats"]) == ({"label": "[bold]x"}, "auto")
     assert set(rows[0]) <= set(CELLS.names)
     assert sorted(os.listdir()) == ["p.py", "s.yaml"]
 

@@ -44,8 +44,8 @@ def build(
 ) -> None:
     """Prepare environments or images ahead of time."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    from sweepstone.environments.preparing import prepare
     from sweepstone.monitor.devices import visible_gpus
-    from sweepstone.runners.environments import prepare
     from sweepstone.sweep import plan_sweep
     from sweepstone.sweep.model import Environment, Runner
 

@@ -10,7 +10,7 @@ from sweepstone.cli.options import StoreOption
 from sweepstone.cli.sweep_options import SweepArgument, sweep_options
 
 if TYPE_CHECKING:
-    from sweepstone.sweep import Plan, PlannedCell
+    from sweepstone.sweep import Plan, PlannedCell, Settings
 
 
 @sweep_options
@@ -70,15 +70,24 @@ def _print_table(planned: "Plan", outlook: list[tuple[str | None, str | None]]) 
 
     skipped = sum(reason is not None for _, reason in outlook)
     settings, count = planned.settings, len(rows) - skipped
+    print(f"\n{planned.name}: {_some(count, 'cell')} to run, {skipped:,} skipped.", end=" ")
+    print(_effort(settings))
+    if schedule := planned.schedule:
+        print(f"Once deployed, it runs at {schedule.cron!r} ({schedule.timezone}).")
+
+
+def _effort(settings: "Settings") -> str:
+    if settings.repeats == "auto":
+        return (
+            f"Rounds go on until each ratio is known to ±{100 * settings.resolution:g}%, "
+            f"or each cell has sampled for {settings.budget_s:g} s."
+        )
     each = (
-        f"at least {settings.min_time_s:g} s"
+        f"at least {settings.least_time_s:g} s"
         if settings.samples == "auto"
         else _some(settings.samples, "sample")
     )
-    print(f"\n{planned.name}: {_some(count, 'cell')} to run, {skipped:,} skipped.", end=" ")
-    print(f"Each has {_some(settings.repeats, 'repeat')} of {each}.")
-    if schedule := planned.schedule:
-        print(f"Once deployed, it runs at {schedule.cron!r} ({schedule.timezone}).")
+    return f"Each has {_some(settings.repeats, 'repeat')} of {each}."
 
 
 def _some(count: int, noun: str) -> str:

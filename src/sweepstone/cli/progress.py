@@ -6,9 +6,9 @@ from typing import Self
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
+from sweepstone.active_run import ActiveRun, Listener
 from sweepstone.cli.console import err, note
 from sweepstone.report import units
-from sweepstone.runners.launch import Launch, Listener
 from sweepstone.store.records import FAILED_STATUSES, Row
 from sweepstone.sweep.model import PlannedCell
 
@@ -16,9 +16,9 @@ _REDRAW_S = 0.1
 
 
 class TerminalProgress(Listener):
-    def __init__(self, launch: Launch) -> None:
-        pending = launch.pending()
-        self._total = len(launch.cells)
+    def __init__(self, active: ActiveRun) -> None:
+        pending = active.pending()
+        self._total = len(active.cells)
         self._done = self._total - len(pending)
         self._to_measure = sum(cell.skip_reason is None for cell in pending)
         self._measured = 0

@@ -13,7 +13,7 @@ from sweepstone.cli.sweep_options import sweep_options
 from sweepstone.cli.without_pandas import do_without_pandas
 
 if TYPE_CHECKING:
-    from sweepstone.runners.launch import Launch
+    from sweepstone.active_run import ActiveRun
 
 PoolOption = Annotated[str | None, typer.Option(help="Run on the workers of this pool instead of here.")]
 
@@ -32,9 +32,9 @@ def run(
 ) -> None:
     """Run a sweep: a YAML file, a bundled name, or options alone."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    from sweepstone.runners.launch import open_launch
+    from sweepstone.active_run import open_run
 
-    _carry_out(open_launch(sweep, options, store, resume, pool), format)
+    _carry_out(open_run(sweep, options, store, resume, pool), format)
 
 
 def rerun(
@@ -46,35 +46,35 @@ def rerun(
 ) -> None:
     """Run one stored cell again, with the settings it had, as a new run."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    from sweepstone.runners.launch import Launch
+    from sweepstone.active_run import ActiveRun
     from sweepstone.store import Store
 
     opened = Store(store)
-    _carry_out(Launch.rerun(opened, opened.resolve(run), cell, pool), format)
+    _carry_out(ActiveRun.rerun(opened, opened.resolve(run), cell, pool), format)
 
 
-def _carry_out(launch: "Launch", format: Format) -> None:
+def _carry_out(active: "ActiveRun", format: Format) -> None:
     do_without_pandas()
     from sweepstone.cli.progress import TerminalProgress
-    from sweepstone.flows.driver import drive
+    from sweepstone.flows.start import start_flow
     from sweepstone.report.terminal import store_option
     from sweepstone.store import Store
 
     interrupted = False
     try:
-        with launch, TerminalProgress(launch) as launch.listener:
-            count = len(launch.pending())
-            note(f"Run {launch.run.run_id}: {count:,} cell{'s' * (count != 1)} to go")
-            drive(launch)
+        with active, TerminalProgress(active) as active.listener:
+            count = len(active.pending())
+            note(f"Run {active.run.run_id}: {count:,} cell{'s' * (count != 1)} to go")
+            start_flow(active)
     except KeyboardInterrupt:
         interrupted = True
     gc.freeze()  # Or the interpreter's exit spends a second collecting Prefect.
-    print_run(Store(launch.store), launch.run, format, SHOWN_CELLS)
-    if interrupted or launch.stop.is_set():
-        if launch.statuses["cancelled"]:
-            note(f"Continue with: sweepstone run --resume {launch.run.run_id}{store_option(launch.store)}")
+    print_run(Store(active.store), active.run, format, SHOWN_CELLS)
+    if interrupted or active.stop.is_set():
+        if active.statuses["cancelled"]:
+            note(f"Continue with: sweepstone run --resume {active.run.run_id}{store_option(active.store)}")
         raise typer.Exit(130)
-    if not launch.succeeded:
-        if not launch.failures:
+    if not active.succeeded:
+        if not active.failures:
             note("Nothing was measured.", "red")
         raise typer.Exit(1)

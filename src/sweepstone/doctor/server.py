@@ -7,8 +7,8 @@ from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 from sweepstone.doctor.finding import Finding
-from sweepstone.runners.server_address import running_server
-from sweepstone.runners.variables import redact
+from sweepstone.flows.server.address import running_server
+from sweepstone.redaction import redact
 
 _TOPIC = "Prefect server"
 _TIMEOUT_S = 5

@@ -5,15 +5,15 @@ import shutil
 import sys
 
 from sweepstone.doctor.finding import Finding
+from sweepstone.environments.engine import engine
+from sweepstone.environments.images import Recipe
+from sweepstone.environments.locks import Lock
+from sweepstone.environments.python import VERSION, find_python
+from sweepstone.environments.tools import BuildError
+from sweepstone.environments.venv import is_built, venv_dir
 from sweepstone.harness.frameworks import builtin_frameworks
 from sweepstone.monitor.devices import visible_gpus
-from sweepstone.runners.engine import engine
-from sweepstone.runners.images import Recipe
-from sweepstone.runners.locks import Lock
-from sweepstone.runners.python import VERSION, find_python
-from sweepstone.runners.tools import BuildError
-from sweepstone.runners.variables import redact
-from sweepstone.runners.venv import is_built, venv_dir
+from sweepstone.redaction import redact
 
 
 def interpreters() -> list[Finding]:

@@ -8,10 +8,10 @@ from functools import cache
 from typing import Any
 
 from sweepstone.harness.cell import PRECISIONS, Cell
+from sweepstone.harness.limits import Limits, RepeatFailed
 from sweepstone.harness.problem import Problem
 from sweepstone.harness.step import Step
 from sweepstone.harness.usage import peak_memory_bytes
-from sweepstone.harness.vigil import RepeatFailed, Vigil
 
 
 @cache
@@ -32,14 +32,14 @@ def signal_name(number: int) -> str:
 
 
 class _Program:
-    def __init__(self, arguments: Sequence[str], vigil: Vigil | None) -> None:
-        self.arguments, self.vigil = list(arguments), vigil
+    def __init__(self, arguments: Sequence[str], limits: Limits | None) -> None:
+        self.arguments, self.limits = list(arguments), limits
         # Searching PATH is not the program's work, so it is done before the clock starts.
         self.path = shutil.which(arguments[0]) or arguments[0]
         self.environment = dict(os.environb)
         self.redirect: list[tuple[Any, ...]] = []
-        if vigil:
-            self.redirect = [(os.POSIX_SPAWN_DUP2, vigil.log_write, stream) for stream in (1, 2)]
+        if limits:
+            self.redirect = [(os.POSIX_SPAWN_DUP2, limits.log_write, stream) for stream in (1, 2)]
         self.peak_bytes = 0
 
     def __call__(self) -> None:
@@ -50,15 +50,15 @@ class _Program:
                 self.arguments,
                 self.environment,
                 file_actions=self.redirect,
-                setpgroup=0 if self.vigil else os.getpgrp(),
+                setpgroup=0 if self.limits else os.getpgrp(),
                 setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these; a program expects them.
             )
         except OSError as error:
             raise RepeatFailed(f"cannot start {program!r}: {error.strerror}") from None
-        if self.vigil:
+        if self.limits:
             ended = os.pidfd_open(pid)
             try:
-                while not self.vigil.wait([ended]):
+                while not self.limits.wait([ended]):
                     pass
             finally:
                 os.close(ended)
@@ -77,13 +77,13 @@ class _Program:
         return self.peak_bytes if floor is not None and self.peak_bytes > 1.25 * floor else None
 
 
-def command_problem(name: str, arguments: Sequence[str], vigil: Vigil | None = None) -> Problem:
-    """With a `vigil`, the step keeps it while the program runs. Without, a parent process does."""
+def command_problem(name: str, arguments: Sequence[str], limits: Limits | None = None) -> Problem:
+    """With a `limits`, the step keeps it while the program runs. Without, a parent process does."""
     problem = Problem(name)
 
     @problem.on("command", precisions=PRECISIONS)
     def build(cell: Cell) -> Step:
-        program = _Program(arguments, vigil)
+        program = _Program(arguments, limits)
         return Step(program, peak_host_bytes=program.own_peak_bytes)
 
     return problem

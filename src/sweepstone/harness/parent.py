@@ -18,9 +18,9 @@ from typing import Any
 from sweepstone.harness.catalog import builtin_problems, describe_error
 from sweepstone.harness.frameworks import framework_named
 from sweepstone.harness.job import Job
+from sweepstone.harness.limits import HostGone
 from sweepstone.harness.processes import adopt_orphans, kill_descendants
 from sweepstone.harness.supervisor import supervise
-from sweepstone.harness.vigil import HostGone
 
 
 def serve() -> None:

@@ -18,6 +18,7 @@ from sweepstone.harness.catalog import describe_error
 from sweepstone.harness.frameworks import framework_named
 from sweepstone.harness.frameworks.base import Unverified
 from sweepstone.harness.job import Job
+from sweepstone.harness.limits import HostGone, RepeatFailed
 from sweepstone.harness.phase_pass import PhaseLog, add_reports, time_phases
 from sweepstone.harness.phases import recording
 from sweepstone.harness.problem import Problem, Skip, Verdict
@@ -26,7 +27,6 @@ from sweepstone.harness.step import Step
 from sweepstone.harness.support import devices_for, why_not_on, why_unsupported
 from sweepstone.harness.timing import Readings, Stopwatch, sample, warm_up
 from sweepstone.harness.trees import leaves, map_leaves
-from sweepstone.harness.vigil import HostGone, RepeatFailed
 
 _OUT_OF_MEMORY = (
     "out of memory",

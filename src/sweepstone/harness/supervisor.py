@@ -14,9 +14,9 @@ import numpy as np
 from sweepstone.harness import usage
 from sweepstone.harness.command import can_watch_programs, command_problem, signal_name
 from sweepstone.harness.job import Job
+from sweepstone.harness.limits import Limits, RepeatFailed
 from sweepstone.harness.processes import LIBC, die_with_parent, kill_child, kill_descendants
 from sweepstone.harness.repeat import run_repeat
-from sweepstone.harness.vigil import RepeatFailed, Vigil
 
 # A child's death shows at once, as the end of its pipe, unless a grandchild holds that open.
 EXIT_POLL_S = 0.5
@@ -25,35 +25,35 @@ EXIT_POLL_S = 0.5
 def supervise(job: Job, channel: tuple[int, int] | None = None) -> dict[str, Any]:
     """Run a job to its end. `channel` is the host's pair of descriptors, whose closing stops the job."""
     oom_kills = usage.kernel_oom_kills()
-    vigil = Vigil(job.measure, channel[0] if channel else None)
+    limits = Limits(job.measure, channel[0] if channel else None)
     try:
         if job.command is not None and can_watch_programs():
             # A program is a process of its own already, and a fork would cost more than a short one takes.
-            outcome = run_repeat(job, command_problem(job.cell.problem, job.command, vigil))
+            outcome = run_repeat(job, command_problem(job.cell.problem, job.command, limits))
         else:
-            outcome = _in_a_fork(job, vigil, channel or ())
+            outcome = _in_a_fork(job, limits, channel or ())
     except RepeatFailed as failure:
         outcome = {"status": failure.status, "reason": str(failure)}
     finally:
         kill_descendants()
-        log = vigil.close()
+        log = limits.close()
     killed = outcome["status"] == "crashed" and "SIGKILL" in outcome["reason"]
     if killed and usage.kernel_oom_kills() > oom_kills:
         outcome = {"status": "oom", "reason": "the kernel killed the cell for want of host memory"}
     return {**outcome, "log": log}
 
 
-def _in_a_fork(job: Job, vigil: Vigil, channel: tuple[int, ...]) -> dict[str, Any]:
+def _in_a_fork(job: Job, limits: Limits, channel: tuple[int, ...]) -> dict[str, Any]:
     result_read, result_write = os.pipe()
     sys.stdout.flush()
     parent = os.getpid()
     if (pid := os.fork()) == 0:
-        _child(job, parent, vigil.log_write, result_write, close=(vigil.log_read, result_read, *channel))
+        _child(job, parent, limits.log_write, result_write, close=(limits.log_read, result_read, *channel))
     os.close(result_write)
     result, sources = bytearray(), [result_read]
     try:
         while not result.endswith(b"\n"):
-            if vigil.wait(sources, EXIT_POLL_S if sources else 0.01):
+            if limits.wait(sources, EXIT_POLL_S if sources else 0.01):
                 data = os.read(result_read, 1 << 16)
                 result += data
                 sources = sources if data else []

@@ -1,1 +1,1 @@
-"""Starting a framework's environment, and measuring cells in it."""
+"""Starting, pausing and ending repeats in an environment, on a device that is held for them."""

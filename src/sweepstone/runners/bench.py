@@ -9,17 +9,17 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from sweepstone.errors import SweepstoneError
+from sweepstone.environments import preparing as environments
+from sweepstone.errors import Notify, SweepstoneError
 from sweepstone.monitor.devices import Device, cpu_device, physical_cores, visible_gpus
-from sweepstone.runners import environments
+from sweepstone.redaction import redact
 from sweepstone.runners.channel import ParentLost
 from sweepstone.runners.device_locks import hold_one
+from sweepstone.runners.files import copy_user_files, shared_references
 from sweepstone.runners.measurement import Measurement, Places
 from sweepstone.runners.rows import host_name, identity
-from sweepstone.runners.scratch import copy_user_files, scratch_folder, shared_references, writing_cache
 from sweepstone.runners.slot import ImportFailed, ParentKey, Slot
-from sweepstone.runners.tools import Notify
-from sweepstone.runners.variables import redact
+from sweepstone.scratch import scratch_folder, writing_cache
 from sweepstone.store.records import CellResult, Row
 from sweepstone.sweep.model import Plan, PlannedCell, Runner
 

@@ -12,9 +12,9 @@ from contextlib import ExitStack, suppress
 from time import monotonic
 from typing import Any
 
+from sweepstone import cleanup
 from sweepstone.errors import SweepstoneError
-from sweepstone.runners import janitor
-from sweepstone.runners.tools import Stopped
+from sweepstone.stopping import Stopped
 
 # -P keeps the working folder off the module path, where a `torch.py` would hide the framework.
 ARGUMENTS = ("-s", "-P", "-m", "sweepstone.harness")
@@ -90,7 +90,7 @@ class ProcessChannel(Channel):
         assert process.stdin and process.stdout and process.stderr
         self.pid, self._process, self._input = process.pid, process, process.stdin
         self._sources = [process.stdout.fileno(), process.stderr.fileno()]
-        self.cleanup.enter_context(janitor.guarded("group", process.pid))
+        self.cleanup.enter_context(cleanup.guarded("group", process.pid))
         self.cleanup.callback(self._end)
 
     def send(self, data: bytes) -> None:

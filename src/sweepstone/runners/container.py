@@ -14,11 +14,11 @@ from typing import Any
 from docker.errors import APIError, NotFound
 from docker.types import DeviceRequest, LogConfig, Mount
 
-from sweepstone.runners import janitor
+from sweepstone import cleanup
+from sweepstone.environments.engine import LABEL, engine
+from sweepstone.environments.preparing import Prepared
+from sweepstone.environments.tools import BuildError
 from sweepstone.runners.channel import ARGUMENTS, Channel, ParentLost
-from sweepstone.runners.engine import LABEL, engine
-from sweepstone.runners.environments import Prepared
-from sweepstone.runners.tools import BuildError
 
 # Docker's default of 64 MB breaks data loaders. Only what is used counts as memory.
 SHARED_MEMORY = "8g"
@@ -59,7 +59,7 @@ class ContainerChannel(Channel):
         super().__init__()
         self._frames = bytearray()
         name = f"sweepstone-{secrets.token_hex(6)}"
-        self.cleanup.enter_context(janitor.guarded("label", f"{LABEL}.parent={name}"))
+        self.cleanup.enter_context(cleanup.guarded("label", f"{LABEL}.parent={name}"))
         self.cleanup.callback(_remove, name)
         try:
             with engine() as client:

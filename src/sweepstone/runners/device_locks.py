@@ -13,9 +13,9 @@ from pathlib import Path
 from time import monotonic
 from typing import TypeVar
 
-from sweepstone.errors import SweepstoneError
+from sweepstone.errors import Notify, SweepstoneError
 from sweepstone.monitor.devices import Device
-from sweepstone.runners.tools import Notify, Stopped
+from sweepstone.stopping import Stopped
 
 T = TypeVar("T")
 

@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from time import monotonic
 
+from sweepstone.analysis import summary
+from sweepstone.analysis.summary import Outcome
 from sweepstone.errors import SweepstoneError
 from sweepstone.harness.cell import Cell, Measure
 from sweepstone.harness.frameworks import framework_named
@@ -14,11 +16,9 @@ from sweepstone.harness.job import Job
 from sweepstone.monitor.ceiling import ceiling_for
 from sweepstone.monitor.explain import explain
 from sweepstone.monitor.watch import Observation, monitor_for
-from sweepstone.runners import summary
+from sweepstone.redaction import redact
 from sweepstone.runners.rows import to_json
 from sweepstone.runners.slot import ParentKey, Slot
-from sweepstone.runners.summary import Outcome
-from sweepstone.runners.variables import redact
 from sweepstone.store.records import CellResult, Row
 from sweepstone.sweep.model import Plan, PlannedCell
 
@@ -62,7 +62,7 @@ class Measurement:
             Measure(
                 settings.warmup,
                 settings.samples,
-                settings.min_time_s,
+                settings.least_time_s or 0.5,
                 settings.timeout_s,
                 settings.memory_limit,
             ),
@@ -78,7 +78,7 @@ class Measurement:
         row["started_at"], start_s = datetime.now(UTC), monotonic()
         outcomes: list[Outcome] = []
         observations: list[Observation] = []
-        for repeat in range(self.settings.repeats):
+        for repeat in range(3 if self.settings.repeats == "auto" else self.settings.repeats):
             with self.monitor.watch(self.slot.open(self.key)) as watch:
                 outcome = self.slot.run(dataclasses.replace(self.job, first_repeat=repeat == 0))
             outcomes.append(outcome)

@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from sweepstone.analysis.summary import Outcome
+from sweepstone.environments.locks import short_hash
+from sweepstone.environments.preparing import Prepared
+from sweepstone.environments.tools import BuildError
 from sweepstone.harness.job import Job
 from sweepstone.harness.variables import variables_for
 from sweepstone.monitor.devices import Device
 from sweepstone.runners.channel import Channel, ProcessChannel
-from sweepstone.runners.environments import Prepared
-from sweepstone.runners.locks import short_hash
+from sweepstone.runners.files import staged_harness
 from sweepstone.runners.rows import to_json
-from sweepstone.runners.scratch import staged_harness
-from sweepstone.runners.summary import Outcome
-from sweepstone.runners.tools import BuildError
 from sweepstone.runners.variables import inherited, inherited_tuning
 from sweepstone.sweep.model import Plan
 

@@ -13,10 +13,11 @@ Runner = Literal["docker", "venv", "local"]
 class Settings:
     """The sweep's `measure` values."""
 
-    repeats: int = 3
+    repeats: int | Literal["auto"] = "auto"
     warmup: int | Literal["auto"] = "auto"
     samples: int | Literal["auto"] = "auto"
-    min_time_s: float = 0.5
+    #: None leaves it to the schedule.
+    min_time_s: float | None = None
     timeout_s: float = 600.0
     threads: int | None = None
     #: Bytes.
@@ -24,6 +25,18 @@ class Settings:
     isolation: Literal["fork", "spawn"] = "fork"
     seed: int = 0
     profile: bool = False
+    pairing: Literal["auto", "turns", "rounds", "none"] = "auto"
+    #: With `repeats: auto`, rounds end once every ratio is known to this share,
+    resolution: float = 0.01
+    #: or once each cell has sampled for this long.
+    budget_s: float = 4.0
+
+    @property
+    def least_time_s(self) -> float:
+        """How long a repeat samples at least. `repeats: auto` chooses that by itself, unless it is set."""
+        if self.min_time_s is not None:
+            return self.min_time_s
+        return 0.0 if self.repeats == "auto" else 0.5
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from sweepstone.sweep.sections import MEASURE
 
 AXES = ("framework", "problem", "batch_size", "precision")
 
-_SHORT = {"min_time": "min_time_s", "timeout": "timeout_s"}
+_SHORT = {"min_time": "min_time_s", "timeout": "timeout_s", "budget": "budget_s"}
 _KNOWN = (*AXES, "param", "params", "device", "runner", "name", *MEASURE, *_SHORT)
 
 

@@ -18,7 +18,7 @@ from sweepstone.sweep.document import read_document
 from sweepstone.sweep.exclusion import Exclusions
 from sweepstone.sweep.expansion import Expansion
 from sweepstone.sweep.matrix import matrix_spec, read_matrix
-from sweepstone.sweep.model import Environment, Plan, PlannedCell, Runner
+from sweepstone.sweep.model import Environment, Plan, PlannedCell, Runner, Settings
 from sweepstone.sweep.names import Names
 from sweepstone.sweep.nodes import Node, from_python
 from sweepstone.sweep.options import AXES, Options, read_options
@@ -159,7 +159,12 @@ def _plan(source: _Source, options: Options, definitions: _Definitions) -> Plan:
     used = [names.environments[framework] for framework in dict.fromkeys(cell.framework for cell in cells)]
     meaning = {
         "device": device,
-        "measure": dataclasses.asdict(settings),
+        # Keys that a stored run may lack count only where they are set, so that it can still be resumed.
+        "measure": {
+            key: value
+            for key, value in dataclasses.asdict(settings).items()
+            if key not in ("pairing", "resolution", "budget_s") or value != getattr(Settings, key)
+        },
         "environments": {environment.name: _environment_spec(environment) for environment in used},
         "pass_env": pass_env,
         "files": sent_files.digests(sent, folder),

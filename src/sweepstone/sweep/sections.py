@@ -27,8 +27,23 @@ def _threads(node: Node) -> int | None:
     return None if _count_or_auto(node, "threads", 1) == "auto" else scalars.whole(node, "threads", 1, 4096)
 
 
+def _repeats(node: Node) -> int | str:
+    return (
+        "auto" if _count_or_auto(node, "repeats", 1) == "auto" else scalars.whole(node, "repeats", 1, 10_000)
+    )
+
+
+def _resolution(node: Node) -> float:
+    text = scalars.spelling(node.value).strip() if node.is_scalar else ""
+    number = scalars.number_in(text.removesuffix("%"))
+    # A bare 0.5 or 2 was meant as a percentage.
+    if number is None or not 0 < (share := number / 100 if text.endswith("%") else number) <= 0.25:
+        raise node.expected("resolution", "a percentage above 0 and up to 25%, such as 1% or 0.5%")
+    return share
+
+
 MEASURE: dict[str, Callable[[Node], Any]] = {
-    "repeats": lambda node: scalars.whole(node, "repeats", 1, 10_000),
+    "repeats": _repeats,
     "warmup": lambda node: _count_or_auto(node, "warmup", 0),
     "samples": lambda node: _count_or_auto(node, "samples", 1),
     "min_time_s": lambda node: scalars.seconds(node, "min_time_s", zero=True),
@@ -38,6 +53,9 @@ MEASURE: dict[str, Callable[[Node], Any]] = {
     "isolation": lambda node: scalars.choice(node, "isolation", ("fork", "spawn")),
     "seed": lambda node: scalars.whole(node, "seed", 0, 2**32 - 1),
     "profile": lambda node: scalars.boolean(node, "profile"),
+    "pairing": lambda node: scalars.choice(node, "pairing", ("auto", "turns", "rounds", "none")),
+    "resolution": _resolution,
+    "budget_s": lambda node: scalars.seconds(node, "budget_s", zero=False),
 }
 
 _CRON_NAMES = {

@@ -15,10 +15,10 @@ import numpy as np
 from sweepstone.harness.cell import Cell
 from sweepstone.harness.command import signal_name
 from sweepstone.harness.frameworks.base import Unverified
+from sweepstone.harness.limits import RepeatFailed
 from sweepstone.harness.phases import PhaseCall
 from sweepstone.harness.problems.brian.activity import timed_loop
 from sweepstone.harness.step import Timed
-from sweepstone.harness.vigil import RepeatFailed
 
 #: Where the binary writes its three clock readings and its peak memory in KiB.
 READINGS = "readings.txt"

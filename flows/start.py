@@ -10,13 +10,12 @@ import threading
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
+from sweepstone.active_run import ActiveRun
 from sweepstone.errors import SweepstoneError
+from sweepstone.flows.server.address import TELEMETRY_OFF, Server, running_server
+from sweepstone.flows.server.process import TEMPORARY, server_process
 from sweepstone.runners.bench import Bench
-from sweepstone.runners.launch import Launch
-from sweepstone.runners.server_address import TELEMETRY_OFF, Server, running_server
-from sweepstone.runners.server_process import TEMPORARY, server_process
-from sweepstone.runners.signals import stop_on_signals
-from sweepstone.runners.tools import Stopped
+from sweepstone.stopping import Stopped, stop_on_signals
 
 
 def configured_server() -> Server | None:
@@ -35,24 +34,24 @@ def configured_server() -> Server | None:
     return None
 
 
-def drive(launch: Launch) -> None:
-    """Run the launch's pending cells as a flow. An interrupted run returns with `launch.stop` set."""
+def start_flow(active: ActiveRun) -> None:
+    """Measure a run's pending cells as a flow. An interrupted run returns with `active.stop` set."""
     os.environ.update(TELEMETRY_OFF)
     with suppress(Stopped), ExitStack() as stack:
-        stack.enter_context(stop_on_signals(launch.stop))
+        stack.enter_context(stop_on_signals(active.stop))
         temporary = None
         if not (server := configured_server()):
-            if launch.run.pool:
+            if active.run.pool:
                 raise SweepstoneError("--pool needs a server: start `sweepstone up`, or set PREFECT_API_URL.")
             temporary = stack.enter_context(server_process(TEMPORARY))
             server = temporary.server
         bench = None
-        if not launch.run.pool:
-            bench = stack.enter_context(launch.bench())
-            preparing = threading.Thread(target=_prepare_ahead, args=(launch, bench))
+        if not active.run.pool:
+            bench = stack.enter_context(active.bench())
+            preparing = threading.Thread(target=_prepare_ahead, args=(active, bench))
             preparing.start()
             stack.callback(preparing.join)
-            stack.push(lambda kind, *_: launch.stop.set() if kind else None)
+            stack.push(lambda kind, *_: active.stop.set() if kind else None)
 
         collecting = gc.isenabled()
         gc.disable()  # A fifth of the import's time.
@@ -65,22 +64,22 @@ def drive(launch: Launch) -> None:
                 gc.enable()
 
         if temporary:
-            temporary.wait_until_ready(launch.stop)
+            temporary.wait_until_ready(active.stop)
         with connection.connected(server):
             if temporary:
                 temporary.give_way(19)
-            recorded = sweep.run_launch(launch, bench)
-            if temporary and not connection.wait_until_recorded(*recorded, patient=not launch.stop.is_set()):
-                launch.listener.notice("Prefect did not record every task run. The store is complete.")
+            recorded = sweep.run_as_flow(active, bench)
+            if temporary and not connection.wait_until_recorded(*recorded, patient=not active.stop.is_set()):
+                active.listener.notice("Prefect did not record every task run. The store is complete.")
 
 
-def _prepare_ahead(launch: Launch, bench: Bench) -> None:
+def _prepare_ahead(active: ActiveRun, bench: Bench) -> None:
     """A failure here is met again, and reported, by the task that it concerns."""
-    for framework, device_kind in bench.environments_for(launch.pending()):
+    for framework, device_kind in bench.environments_for(active.pending()):
         with suppress(SweepstoneError, Stopped):
-            if not launch.stop.is_set():
+            if not active.stop.is_set():
                 bench.prepare(framework, device_kind)
-    first = next((cell for cell in launch.pending() if not bench.skip_reason(cell)), None)
-    if first and not launch.stop.is_set():
+    first = next((cell for cell in active.pending() if not bench.skip_reason(cell)), None)
+    if first and not active.stop.is_set():
         with suppress(SweepstoneError, Stopped):
             bench.warm_up(first)

@@ -5,9 +5,10 @@ import sys
 import threading
 from dataclasses import dataclass
 
-from sweepstone.runners.locks import Lock, short_hash
-from sweepstone.runners.tools import BuildError, Notify
-from sweepstone.runners.venv import ensure_venv
+from sweepstone.environments.locks import Lock, short_hash
+from sweepstone.environments.tools import BuildError
+from sweepstone.environments.venv import ensure_venv
+from sweepstone.errors import Notify
 from sweepstone.sweep.model import Environment, Runner
 
 
@@ -50,7 +51,7 @@ def prepare(
             runner, str(ensure_venv(lock, environment.requirements, notify, stop)), None, lock_hash
         )
 
-    from sweepstone.runners import images  # The Docker SDK takes a while to import.
+    from sweepstone.environments import images  # The Docker SDK takes a while to import.
 
     if environment.image:
         return Prepared(runner, "python3", images.ensure_pulled(environment.image, notify))

@@ -11,13 +11,13 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from time import monotonic
 
-from sweepstone.errors import SweepstoneError
+from sweepstone import cleanup
+from sweepstone.errors import Notify, SweepstoneError
+from sweepstone.flows.server.address import TELEMETRY_OFF, Server
 from sweepstone.paths import home_dir
-from sweepstone.runners import janitor
-from sweepstone.runners.scratch import scratch_folder
-from sweepstone.runners.server_address import TELEMETRY_OFF, Server
-from sweepstone.runners.tools import Notify, Stopped
-from sweepstone.runners.variables import redact
+from sweepstone.redaction import redact
+from sweepstone.scratch import scratch_folder
+from sweepstone.stopping import Stopped
 
 START_TIMEOUT_S = 600
 _STOP_GRACE_S = 5
@@ -65,7 +65,7 @@ class ServerProcess:
                 pass_fds=[listener.fileno()],
                 process_group=0,
             )
-        self._running.enter_context(janitor.guarded("group", self._process.pid))
+        self._running.enter_context(cleanup.guarded("group", self._process.pid))
 
     def _last_words(self) -> str:
         return " ".join(redact(self._log.read_text(errors="replace")).strip().splitlines()[-3:])[-600:]

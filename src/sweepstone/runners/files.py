@@ -2,42 +2,16 @@
 
 import os
 import shutil
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from sweepstone.errors import SweepstoneError
+from sweepstone.environments.locks import short_hash
 from sweepstone.paths import PACKAGE, cache_dir
-from sweepstone.runners import janitor
-from sweepstone.runners.locks import short_hash
+from sweepstone.scratch import scratch_folder, writing_cache
 from sweepstone.sweep.model import Plan
 
 REFERENCE_CACHE_BYTES = 4 * 2**30
-
-
-@contextmanager
-def writing_cache() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise SweepstoneError(
-            f"cannot write to the cache {cache_dir()}: {error.strerror or error}. SWEEPSTONE_CACHE moves it."
-        ) from error
-
-
-@contextmanager
-def scratch_folder() -> Iterator[Path]:
-    """A folder that goes away with the block or the process. It is in the cache: /tmp is often memory."""
-    with writing_cache():
-        (cache_dir() / "scratch").mkdir(parents=True, exist_ok=True)
-        folder = Path(tempfile.mkdtemp(dir=cache_dir() / "scratch"))
-    with janitor.guarded("folder", folder):
-        try:
-            yield folder
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
 
 
 @cache

@@ -12,14 +12,12 @@ from typing import TypeVar
 
 from filelock import BaseFileLock, Timeout
 
-from sweepstone.errors import SweepstoneError
-from sweepstone.runners import janitor
-from sweepstone.runners.variables import redact
+from sweepstone import cleanup
+from sweepstone.errors import Notify, SweepstoneError
+from sweepstone.redaction import redact
+from sweepstone.stopping import Stopped
 
 T = TypeVar("T")
-
-#: Tells the user what is going on.
-Notify = Callable[[str], None]
 
 
 class BuildError(SweepstoneError):
@@ -29,10 +27,6 @@ class BuildError(SweepstoneError):
         self.output = redact(output)
         end = " ".join(line.strip() for line in self.output.strip().splitlines()[-4:])[-500:]
         super().__init__(f"{what}: {end}" if end else what)
-
-
-class Stopped(BaseException):
-    """The run was interrupted or cancelled."""
 
 
 def run_tool(
@@ -54,7 +48,7 @@ def run_tool(
         errors="replace",
         process_group=0,
     )
-    with janitor.guarded("group", process.pid), process:
+    with cleanup.guarded("group", process.pid), process:
         try:
             while True:
                 with suppress(subprocess.TimeoutExpired):

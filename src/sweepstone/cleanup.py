@@ -20,15 +20,15 @@ Kind = Literal["group", "label", "folder"]
 
 _GRACE_S = 2.0
 _mutex = threading.Lock()
-_janitor: subprocess.Popen[str] | None = None
+_helper: subprocess.Popen[str] | None = None
 
 
 def _tell(keep: bool, kind: Kind, what: str) -> None:
-    global _janitor
+    global _helper
     with _mutex:
-        if _janitor is None or _janitor.poll() is not None:
+        if _helper is None or _helper.poll() is not None:
             # Run as a file, so that it starts without importing NumPy.
-            _janitor = subprocess.Popen(
+            _helper = subprocess.Popen(
                 [sys.executable, "-P", __file__],
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
@@ -37,7 +37,7 @@ def _tell(keep: bool, kind: Kind, what: str) -> None:
                 text=True,
             )
         with suppress(BrokenPipeError):
-            print(json.dumps([keep, kind, what]), file=_janitor.stdin, flush=True)
+            print(json.dumps([keep, kind, what]), file=_helper.stdin, flush=True)
 
 
 @contextmanager

@@ -5,9 +5,10 @@ import shutil
 import threading
 from pathlib import Path
 
-from sweepstone.runners.engine import LABEL, engine
-from sweepstone.runners.scratch import scratch_folder
-from sweepstone.runners.tools import BuildError, Notify, run_tool
+from sweepstone.environments.engine import LABEL, engine
+from sweepstone.environments.tools import BuildError, run_tool
+from sweepstone.errors import Notify
+from sweepstone.scratch import scratch_folder
 
 REPOSITORY, SUITE = "sweepstone-debian", "trixie"
 IMAGE = f"{REPOSITORY}:{SUITE}"

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from filelock import FileLock
 
-from sweepstone.flows.busy_database import RetryWhenBusy
-from sweepstone.flows.same_origin import SameOriginOnly
+from sweepstone.flows.server.busy_database import RetryWhenBusy
+from sweepstone.flows.server.same_origin import SameOriginOnly
 
 
 def _migrate_sqlite(home: Path) -> None:

@@ -8,11 +8,12 @@ from pathlib import Path
 from filelock import FileLock
 from uv import find_uv_bin
 
+from sweepstone.environments.index import index_variables
+from sweepstone.environments.locks import Lock, short_hash
+from sweepstone.environments.python import VERSION, require_python
+from sweepstone.environments.tools import BuildError, acquired, run_tool
+from sweepstone.errors import Notify
 from sweepstone.paths import IMAGES, cache_dir
-from sweepstone.runners.index import index_variables
-from sweepstone.runners.locks import Lock, short_hash
-from sweepstone.runners.python import VERSION, require_python
-from sweepstone.runners.tools import BuildError, Notify, acquired, run_tool
 
 # Written last, so that an interrupted build is never taken for a finished one.
 READY = "sweepstone-ready"

@@ -33,7 +33,7 @@ class Listener:
         pass
 
 
-class Launch:
+class ActiveRun:
     def __init__(self, plan: Plan, store: Path, run: Run) -> None:
         self.plan, self.store = plan, store
         self.listener = Listener()
@@ -151,20 +151,20 @@ class Launch:
             self.writer.close()
 
 
-def open_launch(
+def open_run(
     sweep: str | os.PathLike[str] | Mapping[str, Any] | None,
     options: Mapping[str, Any],
     store: str | os.PathLike[str] | None,
     resume: str | None,
     pool: str | None,
-) -> Launch:
-    """The launch that the arguments of `sweepstone run` ask for."""
+) -> ActiveRun:
+    """The run that the arguments of `sweepstone run` ask for."""
     options = {name: value for name, value in options.items() if value is not None}
     if resume is None:
         plan = plan_sweep(sweep, **options)
         file = os.path.abspath(sweep) if _is_file(sweep) else None
         given = json.loads(json.dumps(options, default=_as_json))
-        return Launch.new(plan, store_dir(store), pool, source={"file": file, "options": given})
+        return ActiveRun.new(plan, store_dir(store), pool, source={"file": file, "options": given})
     opened = Store(store)
     run = opened.resolve(resume)
     # The file is read again if it is still there, so that an edit is refused and not silently ignored.
@@ -173,7 +173,7 @@ def open_launch(
         plan = stored_plan(run, **options)
     else:
         plan = plan_sweep(sweep, **{**source.get("options", {}), **options})
-    return Launch.resumed(opened, run, plan, pool)
+    return ActiveRun.resumed(opened, run, plan, pool)
 
 
 def _as_json(value: Any) -> Any:

@@ -4,7 +4,7 @@ import asyncio
 import random
 from collections.abc import Awaitable, Callable
 
-from sweepstone.flows.same_origin import Message, Receive, Send
+from sweepstone.flows.server.same_origin import Message, Receive, Send
 
 TRIES = 8
 _BUSY = 503

@@ -6,6 +6,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 
+class Stopped(BaseException):
+    """The run was interrupted or cancelled."""
+
+
 @contextmanager
 def stop_on_signals(stop: threading.Event) -> Iterator[None]:
     """The first signal sets `stop`. A second one raises KeyboardInterrupt at once."""

@@ -47,7 +47,7 @@ class BoundedLog:
         return _BINARY.sub("[binary output]", text) if "\0" in text else text
 
 
-class Vigil:
+class Limits:
     def __init__(self, measure: Measure, host: int | None) -> None:
         """`host` is the descriptor whose closing stops the repeat."""
         self.measure, self.host = measure, host

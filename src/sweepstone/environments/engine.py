@@ -7,7 +7,7 @@ from functools import cache
 import docker
 from docker.errors import DockerException
 
-from sweepstone.runners.tools import BuildError
+from sweepstone.environments.tools import BuildError
 
 LABEL = "sweepstone"
 

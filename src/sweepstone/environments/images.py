@@ -11,13 +11,15 @@ from functools import cached_property
 from docker.errors import APIError, ImageNotFound
 from filelock import FileLock
 
+from sweepstone.environments import bootstrap
+from sweepstone.environments.engine import LABEL, engine
+from sweepstone.environments.index import served_settings
+from sweepstone.environments.locks import Lock, short_hash
+from sweepstone.environments.tools import BuildError, acquired, until_stopped
+from sweepstone.errors import Notify
 from sweepstone.paths import cache_dir
-from sweepstone.runners import bootstrap
-from sweepstone.runners.engine import LABEL, engine
-from sweepstone.runners.index import served_settings
-from sweepstone.runners.locks import Lock, short_hash
-from sweepstone.runners.scratch import writing_cache
-from sweepstone.runners.tools import BuildError, Notify, Stopped, acquired, until_stopped
+from sweepstone.scratch import writing_cache
+from sweepstone.stopping import Stopped
 
 _OWN = "sweepstone-"
 

@@ -1,0 +1,1 @@
+"""Finding a Prefect server, and starting one."""
