@@ -15,7 +15,7 @@ from pathlib import Path
 from scipy import stats
 
 from sweepstone.analysis.comparison import Pair, compare_runs
-from sweepstone.runners.bench import Bench
+from sweepstone.runners.host import Host
 from sweepstone.store import Run, RunWriter, Store
 from sweepstone.store.records import new_run_id
 from sweepstone.sweep import plan_sweep
@@ -70,9 +70,9 @@ def measure(root: Path, slowed: bool) -> None:
         plan = plan_sweep(SWEEP, folder=folder)
         now = datetime.now(UTC)
         run = Run(new_run_id(now), "slowed" if slowed else "plain", now)
-        with Bench(plan) as bench, RunWriter(root, run) as writer:
+        with Host(plan) as host, RunWriter(root, run) as writer:
             for cell in plan.cells:
-                result = bench.measure(cell)
+                result = host.measure(cell)
                 if result.row["status"] != "ok":
                     raise SystemExit(f"{cell.name}: {result.row['reason']}")
                 writer.add(result)

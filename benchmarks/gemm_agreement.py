@@ -14,7 +14,7 @@ from contextlib import closing
 
 from sweepstone.harness.variables import variables_for
 from sweepstone.monitor.devices import cpu_device
-from sweepstone.runners.bench import Bench
+from sweepstone.runners.host import Host
 from sweepstone.sweep.model import PlannedCell
 from sweepstone.sweep.planning import plan_sweep
 
@@ -78,8 +78,8 @@ class Peer:
         self.process.communicate()
 
 
-def own_time_s(bench: Bench, cell: PlannedCell) -> float:
-    row = bench.measure(cell).row
+def own_time_s(host: Host, cell: PlannedCell) -> float:
+    row = host.measure(cell).row
     if (row["status"], row["check"]) != ("ok", "passed"):
         sys.exit(f"{cell.name}: {row['reason']}")
     return row["time_s"]
@@ -92,10 +92,10 @@ def ratio(times: list[float], baseline: list[float]) -> str:
     return f"{statistics.median(ratios):.3f} ({min(ratios):.2f}–{max(ratios):.2f}) | {fastest:.3f}"
 
 
-def compare(bench: Bench, peer: Peer, cell: PlannedCell, rounds: int) -> None:
+def compare(host: Host, peer: Peer, cell: PlannedCell, rounds: int) -> None:
     ours, theirs, again = [], [], []
     sides = [
-        (ours, lambda: own_time_s(bench, cell)),
+        (ours, lambda: own_time_s(host, cell)),
         (theirs, lambda: peer.time_s(cell)),
         (again, lambda: peer.time_s(cell)),
     ]
@@ -128,11 +128,11 @@ def main() -> None:
             "measure": {"repeats": 1, "min_time_s": MIN_TIME_S, "threads": options.threads},
         }
         plan = plan_sweep(sweep)
-        with Bench(plan, "venv") as bench:
-            python = bench.prepare(framework, options.device).python
+        with Host(plan, "venv") as host:
+            python = host.prepare(framework, options.device).python
             with closing(Peer(framework, python, options.device, options.threads)) as peer:
                 for cell in plan.cells:
-                    compare(bench, peer, cell, options.rounds)
+                    compare(host, peer, cell, options.rounds)
 
 
 if __name__ == "__main__":

@@ -9,5 +9,5 @@ params:
   gemm: {n: 512}
   lif: {n: 128, steps: 100}
 measure:
-  repeats: 3
-  min_time_s: 0.3
+  resolution: 2%
+  budget_s: 2

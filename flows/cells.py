@@ -1,48 +1,64 @@
-"""Running cells as tasks: one lane for the CPU, or one for each GPU."""
+"""Running groups of cells as tasks: one group at a time on the CPU, or one on each GPU."""
 
 import contextvars
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from prefect import allow_failure
-from prefect.client.schemas.objects import TaskRunResult
 
-from sweepstone.sweep.model import PlannedCell
+from sweepstone.schedule.groups import Group
 from sweepstone.tasks import prepare_environment, run_cell
-from sweepstone.tasks.session import Session
+from sweepstone.tasks.group import GroupTasks
+from sweepstone.tasks.shard import Shard
 
-# The UI draws an edge from this many of the last cells to the aggregation. Thousands would not be readable.
+# The aggregation waits for this many of the last cells by name. Thousands of edges would not be readable.
 MAX_EDGES = 100
 
 
-def run_cells(session: Session, cells: Sequence[PlannedCell], lanes: int) -> list[Any]:
-    """Prepare environments, then run the cells. Returns what the next task should wait for."""
-    bench = session.bench
-    for key in bench.environments_for(cells):  # All of them first: a build would disturb a cell's timing.
-        if not bench.stop.is_set():
-            state = prepare_environment(*key, session, return_state=True)
-            if task_run_id := state.state_details.task_run_id:
-                session.environment_tasks[key] = TaskRunResult(id=task_run_id)
-            session.raise_fault()
+def run_groups(
+    shard: Shard, groups: Sequence[Group], at_once: int, stored: Collection[str] = ()
+) -> list[Any]:
+    """Prepare environments, then measure the groups. Returns what the next task should wait for.
+
+    `at_once` groups may each hold a GPU. A cell that is `stored` is there as a baseline, and gets no task.
+    """
+    host, prepared = shard.host, {}
+    # All of them first: a build would disturb a cell's timing.
+    for key in host.environments_for([cell for group in groups for cell in group]):
+        if not host.stop.is_set():
+            prepared[key] = [allow_failure(prepare_environment(*key, shard, return_state=True))]
+            shard.raise_fault()
     last: deque[Any] = deque(maxlen=MAX_EDGES)
 
-    def lane(queue: deque[PlannedCell]) -> None:
-        while not bench.stop.is_set():
+    def run_group(group: Group) -> None:
+        cells = [cell for cell in group if cell.cell_id not in stored]
+        tasks = GroupTasks(shard, group, len(cells))
+        *others, own = ((cell, prepared.get((cell.framework, host.device_kind(cell)))) for cell in cells)
+        futures = [run_cell.submit(cell, tasks, wait_for=upstream) for cell, upstream in others]
+        state = run_cell(own[0], tasks, wait_for=own[1], return_state=True)
+        for future in futures:
+            future.wait()
+        last.extend(map(allow_failure, [*futures, state]))
+        shard.raise_fault()
+
+    def work_through(queue: deque[Group]) -> None:
+        while not host.stop.is_set():
             try:
-                cell = queue.popleft()
+                group = queue.popleft()
             except IndexError:
                 return
-            last.append(allow_failure(run_cell(cell, session, return_state=True)))
-            session.raise_fault()
+            run_group(group)
 
-    on_gpus = deque(cell for cell in cells if bench.device_kind(cell) == "cuda")
-    if lanes > 1:
-        with ThreadPoolExecutor(lanes) as pool:
-            for future in [pool.submit(contextvars.copy_context().run, lane, on_gpus) for _ in range(lanes)]:
+    on_gpus = deque(group for group in groups if host.device_kind(group[0]) != "cpu")
+    if at_once > 1:
+        with ThreadPoolExecutor(at_once) as pool:
+            for future in [
+                pool.submit(contextvars.copy_context().run, work_through, on_gpus) for _ in range(at_once)
+            ]:
                 future.result()
-        bench.rest()
-    lane(on_gpus)
-    lane(deque(cell for cell in cells if bench.device_kind(cell) != "cuda"))
+        host.end_parents()
+    work_through(on_gpus)
+    work_through(deque(group for group in groups if host.device_kind(group[0]) == "cpu"))
     return list(last)

@@ -8,12 +8,12 @@ from prefect.client.orchestration import SyncPrefectClient, get_client
 from prefect.client.schemas.objects import State
 from prefect.states import Completed, Failed
 
-from sweepstone.environments.locks import short_hash
 from sweepstone.errors import SweepstoneError
 from sweepstone.flows.deployed import deployed_run
 from sweepstone.flows.fleet import parcels
 from sweepstone.flows.fleet.mail import Mailbox
 from sweepstone.flows.sweep import conduct
+from sweepstone.hashes import short_hash
 from sweepstone.paths import store_dir
 from sweepstone.tasks.findings import check_night, notify, publish_findings, refresh_report
 

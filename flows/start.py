@@ -3,7 +3,6 @@
 Prefect is imported late here, so that the server and the environments get going while it loads.
 """
 
-import gc
 import os
 import sys
 import threading
@@ -14,7 +13,7 @@ from sweepstone.active_run import ActiveRun
 from sweepstone.errors import SweepstoneError
 from sweepstone.flows.server.address import TELEMETRY_OFF, Server, running_server
 from sweepstone.flows.server.process import TEMPORARY, server_process
-from sweepstone.runners.bench import Bench
+from sweepstone.runners.host import Host
 from sweepstone.stopping import Stopped, stop_on_signals
 
 
@@ -45,41 +44,34 @@ def start_flow(active: ActiveRun) -> None:
                 raise SweepstoneError("--pool needs a server: start `sweepstone up`, or set PREFECT_API_URL.")
             temporary = stack.enter_context(server_process(TEMPORARY))
             server = temporary.server
-        bench = None
+        host = None
         if not active.run.pool:
-            bench = stack.enter_context(active.bench())
-            preparing = threading.Thread(target=_prepare_ahead, args=(active, bench))
+            host = stack.enter_context(active.host())
+            preparing = threading.Thread(target=_prepare_ahead, args=(active, host))
             preparing.start()
             stack.callback(preparing.join)
             stack.push(lambda kind, *_: active.stop.set() if kind else None)
 
-        collecting = gc.isenabled()
-        gc.disable()  # A fifth of the import's time.
-        try:
-            from sweepstone.flows import connection, sweep
-        finally:
-            gc.freeze()
-            stack.callback(gc.unfreeze)
-            if collecting:
-                gc.enable()
+        from sweepstone.flows import connection, sweep
 
         if temporary:
             temporary.wait_until_ready(active.stop)
         with connection.connected(server):
             if temporary:
                 temporary.give_way(19)
-            recorded = sweep.run_as_flow(active, bench)
+            recorded = sweep.run_as_flow(active, host)
             if temporary and not connection.wait_until_recorded(*recorded, patient=not active.stop.is_set()):
                 active.listener.notice("Prefect did not record every task run. The store is complete.")
 
 
-def _prepare_ahead(active: ActiveRun, bench: Bench) -> None:
+def _prepare_ahead(active: ActiveRun, host: Host) -> None:
     """A failure here is met again, and reported, by the task that it concerns."""
-    for framework, device_kind in bench.environments_for(active.pending()):
+    for framework, device_kind in host.environments_for(active.pending()):
         with suppress(SweepstoneError, Stopped):
             if not active.stop.is_set():
-                bench.prepare(framework, device_kind)
-    first = next((cell for cell in active.pending() if not bench.skip_reason(cell)), None)
+                host.prepare(framework, device_kind)
+    groups = active.left_of(host.groups(active.cells))
+    first = next((group for group in groups if not host.skip_reason(group[0])), None)
     if first and not active.stop.is_set():
         with suppress(SweepstoneError, Stopped):
-            bench.warm_up(first)
+            host.start_parents(first)

@@ -12,18 +12,18 @@ from prefect.states import Cancelled, Completed, Failed
 
 from sweepstone.active_run import ActiveRun, open_run
 from sweepstone.errors import SweepstoneError
-from sweepstone.flows.cells import MAX_EDGES, run_cells
+from sweepstone.flows.cells import MAX_EDGES, run_groups
 from sweepstone.flows.watcher import wait_for_server, watched
 from sweepstone.report.markdown import tally
-from sweepstone.runners.bench import Bench
+from sweepstone.runners.host import Host
 from sweepstone.runners.rows import host_name
 from sweepstone.stopping import stop_on_signals
 from sweepstone.store import Store
 from sweepstone.tasks import aggregate
-from sweepstone.tasks.session import Session
+from sweepstone.tasks.shard import Shard
 
 
-def conduct(active: ActiveRun, bench: Bench | None = None) -> tuple[State[Any], int]:
+def conduct(active: ActiveRun, host: Host | None = None) -> tuple[State[Any], int]:
     """Inside a flow, measure a run's pending cells. Returns the final state and the number of tasks."""
     task_runs, upstream = 0, []
     with ExitStack() as stack:
@@ -34,9 +34,10 @@ def conduct(active: ActiveRun, bench: Bench | None = None) -> tuple[State[Any], 
 
             upstream = run_on_pool(active)[-MAX_EDGES:]
         else:
-            session = Session(bench or stack.enter_context(active.bench()), active.record, active.listener)
-            upstream = run_cells(session, active.pending(), lanes=len(session.bench.gpus))
-            task_runs = session.task_runs
+            shard = Shard(host or stack.enter_context(active.host()), active.record, active.listener)
+            groups = active.left_of(shard.host.groups(active.cells))
+            upstream = run_groups(shard, groups, len(shard.host.gpus), set(active.writer.done))
+            task_runs = shard.task_runs
         if active.stop.is_set() and active.pending():
             return Cancelled(message=f"Interrupted after {tally(active.statuses)}"), task_runs
         active.writer.finish()
@@ -46,7 +47,7 @@ def conduct(active: ActiveRun, bench: Bench | None = None) -> tuple[State[Any], 
     return final(message=tally(active.statuses)), task_runs + 1
 
 
-def run_as_flow(active: ActiveRun, bench: Bench | None) -> tuple[UUID | None, int]:
+def run_as_flow(active: ActiveRun, here: Host | None) -> tuple[UUID | None, int]:
     """Carry out a run that is already open as a flow run. Returns its id and its number of tasks."""
     flow_run_id, task_runs = None, 0
     failure: BaseException | None = None
@@ -58,7 +59,7 @@ def run_as_flow(active: ActiveRun, bench: Bench | None) -> tuple[UUID | None, in
         nonlocal flow_run_id, task_runs, failure
         flow_run_id = UUID(flow_run.id)
         try:
-            state, task_runs = conduct(active, bench)
+            state, task_runs = conduct(active, here)
         except BaseException as error:
             failure = error
             raise

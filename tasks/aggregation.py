@@ -7,6 +7,7 @@ from prefect.artifacts import create_markdown_artifact
 from prefect.cache_policies import NO_CACHE
 
 from sweepstone.active_run import ActiveRun
+from sweepstone.analysis.standings import Ratios
 from sweepstone.report import ranking
 from sweepstone.report.markdown import results_markdown
 from sweepstone.store import Store
@@ -23,6 +24,7 @@ def artifact_key(kind: str, sweep: str) -> str:
 def aggregate(active: ActiveRun) -> None:
     """Read the run back from the store, and publish its ranked table as an artifact."""
     run = active.run
-    rows = Store(active.store).table("cells", [run.run_id], ranking.COLUMNS).to_pylist()
-    table = results_markdown(f"{run.sweep} {run.run_id}", rows, SHOWN_CELLS)
+    store = Store(active.store)
+    rows = store.table("cells", [run.run_id], ranking.COLUMNS).to_pylist()
+    table = results_markdown(f"{run.sweep} {run.run_id}", rows, Ratios(store, run.run_id, rows), SHOWN_CELLS)
     create_markdown_artifact(table, key=artifact_key("results", run.sweep), description=f"Run {run.run_id}")

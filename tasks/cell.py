@@ -6,23 +6,19 @@ from typing import Any
 
 from prefect import get_run_logger, task
 from prefect.cache_policies import NO_CACHE
-from prefect.client.schemas.objects import State, TaskRun
-from prefect.context import TaskRunContext
+from prefect.client.schemas.objects import State
 from prefect.states import Cancelled, Completed, Failed
 
 from sweepstone.active_run import ActiveRun
 from sweepstone.errors import InputError
 from sweepstone.paths import store_dir
 from sweepstone.report import units
-from sweepstone.runners.channel import ParentLost
 from sweepstone.stopping import Stopped
 from sweepstone.store import CellResult, Store
 from sweepstone.sweep import plan_sweep
 from sweepstone.sweep.model import PlannedCell
-from sweepstone.tasks.session import Session
+from sweepstone.tasks.group import GroupTasks
 
-# Only a lost parent process or container is tried again. A cell's own failure is its result.
-RETRIES = 2
 LOG_TAIL_CHARACTERS = 2000
 
 
@@ -34,22 +30,15 @@ def _name(parameters: dict[str, Any]) -> str:
     return " ".join(str(given[key]) for key in ("framework", "problem") if key in given) or "cell"
 
 
-def _parent_was_lost(task: object, task_run: TaskRun, state: State[Any]) -> bool:
-    return isinstance(state.data, ParentLost)
-
-
 @task(
     name="cell",
     task_run_name=_name,  # type: ignore[arg-type]
     cache_policy=NO_CACHE,
     persist_result=False,
-    retries=RETRIES,
-    retry_delay_seconds=1,
-    retry_condition_fn=_parent_was_lost,
 )
 def run_cell(
     cell: PlannedCell | Mapping[str, Any] | str | Path | None = None,
-    session: Session | None = None,
+    group: GroupTasks | None = None,
     store: str | Path | None = None,
     **options: Any,
 ) -> Any:
@@ -60,19 +49,13 @@ def run_cell(
     """
     if not isinstance(cell, PlannedCell):
         return _run_alone(cell, store, options)
-    if session is None:
+    if group is None:
         raise InputError('give run_cell options, as in run_cell(framework="torch", problem="gemm").')
-    context = TaskRunContext.get()
-    with session.task(
-        [cell.framework, cell.problem, cell.precision], (cell.framework, session.bench.device_kind(cell))
-    ):
-        session.listener.cell_started(cell)
+    with group.shard.task([cell.framework, cell.problem, cell.precision]):
         try:
-            result = session.bench.measure(cell, last_try=not context or context.task_run.run_count > RETRIES)
+            return _state_of(group.result_of(cell))
         except Stopped:
             return Cancelled(message="The run was interrupted")
-        session.record(cell, result)
-    return _state_of(result)
 
 
 def _state_of(result: CellResult) -> State[Any]:
@@ -97,7 +80,7 @@ def _run_alone(
         raise InputError(
             f"run_cell measures one cell, but this is {len(plan.cells)}. Use sweepstone.flows.run_sweep."
         )
-    with ActiveRun.new(plan, store_dir(store)) as active, active.bench() as bench:
-        active.record(plan.cells[0], bench.measure(plan.cells[0]))
+    with ActiveRun.new(plan, store_dir(store)) as active, active.host() as host:
+        active.record(plan.cells[0], host.measure(plan.cells)[0])
         active.writer.finish()
     return Store(active.store).rows("cells", active.run.run_id)[0]

@@ -9,7 +9,7 @@ from prefect.states import Cancelled, Completed, Failed
 
 from sweepstone.errors import SweepstoneError
 from sweepstone.stopping import Stopped
-from sweepstone.tasks.session import Session
+from sweepstone.tasks.shard import Shard
 
 
 @task(
@@ -18,11 +18,11 @@ from sweepstone.tasks.session import Session
     cache_policy=NO_CACHE,
     persist_result=False,
 )
-def prepare_environment(framework: str, device_kind: str, session: Session) -> State[Any]:
+def prepare_environment(framework: str, device_kind: str, shard: Shard) -> State[Any]:
     """Build a framework's environment or image, unless it is cached. A failure stops only its own cells."""
-    with session.task([framework, "environment"]):
+    with shard.task([framework, "environment"]):
         try:
-            prepared = session.bench.prepare(framework, device_kind)
+            prepared = shard.host.prepare(framework, device_kind)
         except Stopped:
             return Cancelled(message="The run was interrupted")
         except SweepstoneError as error:

@@ -12,9 +12,10 @@ RUNNERS = ["venv", pytest.param("docker", marks=pytest.mark.docker)]
 def measure_sweep(sweep, store, **options):
     """The run's cells, as pandas reads them."""
     options = {"repeats": 1, "samples": 2, "warmup": 0, "threads": 1, **options}
-    with ActiveRun.new(plan_sweep(sweep, **options), store) as active, active.bench() as bench:
-        for cell in active.cells:
-            active.record(cell, bench.measure(cell))
+    with ActiveRun.new(plan_sweep(sweep, **options), store) as active, active.host() as host:
+        for group in host.groups(active.cells):
+            for cell, result in zip(group, host.measure(group), strict=True):
+                active.record(cell, result)
         active.writer.finish()
     cells = table(store)
     return cells[cells.run_id == active.run.run_id]

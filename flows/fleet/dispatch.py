@@ -17,10 +17,11 @@ from sweepstone.active_run import ActiveRun
 from sweepstone.errors import SweepstoneError
 from sweepstone.flows.fleet import parcels
 from sweepstone.flows.fleet.client import PAGE, UNREACHABLE, impatient_client
-from sweepstone.flows.fleet.roster import Hardware, live_members, slots_by_hardware
+from sweepstone.flows.fleet.history import fleet_history
+from sweepstone.flows.fleet.roster import live_members, slots_by_hardware
 from sweepstone.flows.fleet.shard import FLOW_NAME, results_mailbox, sweep_mailbox
-from sweepstone.flows.fleet.sharding import Backlog, History
 from sweepstone.runners.rows import unmeasured
+from sweepstone.schedule.shards import Backlog, Hardware
 from sweepstone.store import CellResult, Store
 from sweepstone.sweep.model import PlannedCell
 
@@ -144,8 +145,10 @@ class _Dispatcher:
         active, client = self.active, self.client
         parcels.send_sweep(sweep_mailbox(client, active.run.run_id), active.plan)
         self.deployment_id = client.read_deployment_by_name(f"{FLOW_NAME}/{self.pool}").id
-        history = History.of(Store(active.store), active.run.run_id)
-        backlog = Backlog(active.plan, active.pending(), self.slots, history)
+        history = fleet_history(Store(active.store), active.run.run_id)
+        backlog = Backlog(
+            active.plan, [cell for cell in active.cells if not cell.skip_reason], self.slots, history
+        )
         # Shards of a launcher that died may still be at work, and their results may be waiting.
         for run in self._flow_runs({"tags": {"all_": [self.tag]}, "state": {"type": {"any_": _ACTIVE}}}):
             cells = [self.cells[cell_id] for cell_id in run.parameters["cell_ids"]]
@@ -205,19 +208,20 @@ class _Dispatcher:
                         shard.reported.add(cell_id)
                 else:
                     self.active.record(self.cells[cell_id], result)
-            if started := self.cells.get(letter.body["started"]):
-                self.active.listener.cell_started(started)
+            if latest := letter.body["round"]:
+                group = [self.cells[cell_id] for cell_id in latest["cell_ids"]]
+                self.active.listener.round_started(group, latest["number"], latest["share_done"])
             self.inbox.discard(letter.artifact_ids)
 
     def _retire(self, shard_id: UUID, backlog: Backlog, reason: str) -> None:
         """Put an ended shard's unfinished cells back, unless they have used up their attempts."""
         active, shard = self.active, self.shards.pop(shard_id)
         left = [cell for cell in shard.cells if cell.cell_id not in active.writer.done]
-        unheard = [cell.cell_id for cell in left if cell.cell_id not in shard.reported]
-        # The cell that was running may be what ended the shard. If none finished, any may be.
-        self.attempts.update(
-            [*shard.reported, *(unheard if len(unheard) == len(shard.cells) else unheard[:1])]
-        )
+        unheard = [cell for cell in left if cell.cell_id not in shard.reported]
+        # The group that was running may be what ended the shard. If none finished, any may be.
+        if len(unheard) < len(shard.cells):
+            unheard = [cell for cell in unheard if cell in backlog.group_of(unheard[0])]
+        self.attempts.update([*shard.reported, *(cell.cell_id for cell in unheard)])
         for cell in left:
             if self.attempts[cell.cell_id] >= ATTEMPTS:
                 why = f"its shard ended without a result {ATTEMPTS} times. The last time: {reason}"
@@ -234,7 +238,7 @@ class _Dispatcher:
             while sum(shard.queue == hardware.queue for shard in self.shards.values()) <= slots:
                 if not (taken := backlog.take(hardware, self.slots)):
                     break
-                if cells := [cell for cell in taken if cell.cell_id not in self.active.writer.done]:
+                if cells := [cell for group in self.active.left_of(taken) for cell in group]:
                     try:
                         self._start(cells, hardware.queue)
                     except UNREACHABLE:

@@ -4,7 +4,6 @@ The worker holds our standard input open. When it closes, the worker is gone, an
 seconds to wind up.
 """
 
-import gc
 import os
 import runpy
 import signal
@@ -26,11 +25,8 @@ def main() -> None:
     lifeline = os.dup(0)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     threading.Thread(target=_follow_worker, args=(lifeline, float(sys.argv.pop())), daemon=True).start()
-    gc.disable()  # A fifth of the import's time.
     from sweepstone.flows.connection import flush, quiet
 
-    gc.freeze()
-    gc.enable()
     with quiet():
         runpy.run_module("prefect.engine", run_name="__main__")
         flush()

@@ -10,9 +10,10 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import VariableCreate
 from prefect.exceptions import ObjectNotFound
 
-from sweepstone.environments.locks import short_hash
 from sweepstone.errors import InputError
 from sweepstone.flows.fleet.client import PAGE
+from sweepstone.hashes import short_hash
+from sweepstone.schedule.shards import Hardware
 
 #: The pool whose one worker, in `sweepstone up`, conducts scheduled runs and those from the UI.
 CONTROL_POOL = "sweepstone-control"
@@ -32,19 +33,6 @@ def checked_name(kind: str, name: str) -> str:
             "Use letters, digits, dots and dashes, and do not start with `prefect`."
         )
     return name
-
-
-@dataclass(frozen=True)
-class Hardware:
-    """Workers with the same hardware share a work queue, so that any of them may take a shard."""
-
-    cpu: str
-    gpu: str | None = None
-
-    @property
-    def queue(self) -> str:
-        slug = re.sub(r"[^a-z0-9]+", "-", (self.gpu or self.cpu).lower()).strip("-")
-        return f"{slug}-{short_hash(self.cpu, self.gpu or '')[:4]}"
 
 
 @dataclass(frozen=True)

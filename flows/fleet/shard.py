@@ -1,4 +1,4 @@
-"""The shard flow: a worker measures some of a run's cells, and mails each result back."""
+"""The shard flow: a worker measures some of a run's groups, and mails each result back."""
 
 import contextvars
 import json
@@ -17,19 +17,20 @@ from prefect.runtime import flow_run
 from prefect.states import Cancelled, Completed, Crashed, Failed
 
 from sweepstone.active_run import Listener
-from sweepstone.flows.cells import run_cells
+from sweepstone.flows.cells import run_groups
 from sweepstone.flows.fleet import parcels
 from sweepstone.flows.fleet.client import UNREACHABLE, impatient_client
 from sweepstone.flows.fleet.mail import Mailbox
 from sweepstone.monitor.devices import Device
 from sweepstone.report.markdown import tally
-from sweepstone.runners.bench import Bench
+from sweepstone.runners.host import Host
+from sweepstone.schedule.groups import Group
 from sweepstone.scratch import scratch_folder
 from sweepstone.stopping import stop_on_signals
 from sweepstone.store import CellResult
 from sweepstone.store.records import FAILED_STATUSES
 from sweepstone.sweep.model import PlannedCell
-from sweepstone.tasks.session import Session
+from sweepstone.tasks.shard import Shard
 
 FLOW_NAME = "shard"
 #: The variable in which a worker tells a shard its name, its runner and its GPUs.
@@ -61,7 +62,7 @@ class _Courier(Listener):
         self.cancelled = False
         self._results: deque[dict[str, Any]] = deque()
         self._notices: deque[str] = deque()
-        self._started: str | None = None
+        self._round: dict[str, Any] | None = None
         self._closing = threading.Event()
         self._thread = threading.Thread(
             target=contextvars.copy_context().run, args=[self._deliver], daemon=True
@@ -71,8 +72,12 @@ class _Courier(Listener):
     def notice(self, message: str) -> None:
         self._notices.append(message)
 
-    def cell_started(self, cell: PlannedCell) -> None:
-        self._started = cell.cell_id
+    def round_started(self, group: Group, number: int, share_done: float) -> None:
+        self._round = {
+            "cell_ids": [cell.cell_id for cell in group],
+            "number": number,
+            "share_done": share_done,
+        }
 
     def record(self, cell: PlannedCell, result: CellResult) -> None:
         self.statuses[result.row["status"]] += 1
@@ -85,7 +90,7 @@ class _Courier(Listener):
     def _next_letter(self) -> dict[str, Any]:
         return {
             "shard": str(self.shard_id),
-            "started": self._started,
+            "round": self._round,
             "notices": [self._notices.popleft() for _ in range(len(self._notices))],
             "results": [self._results.popleft() for _ in range(min(len(self._results), RESULTS_PER_LETTER))],
         }
@@ -137,7 +142,7 @@ def run_shard(run_id: str, cell_ids: list[str]) -> State[Any]:
         try:
             with get_client(sync_client=True) as client:
                 plan = parcels.receive_sweep(sweep_mailbox(client, run_id), folder)
-            with Bench(
+            with Host(
                 plan,
                 plan.runner or worker["runner"],
                 run_id=run_id,
@@ -145,10 +150,10 @@ def run_shard(run_id: str, cell_ids: list[str]) -> State[Any]:
                 gpus=[Device(**gpu) for gpu in worker["gpus"]],
                 notify=lambda message: courier.notice(f"{worker['name']}: {message}"),
                 stop=stop,
-            ) as bench:
-                wanted = set(cell_ids)
-                cells = [cell for cell in plan.cells if cell.cell_id in wanted]
-                run_cells(Session(bench, courier.record, courier), cells, lanes=1)
+            ) as host:
+                by_id = {cell.cell_id: cell for cell in plan.cells}
+                groups = host.groups([by_id[cell_id] for cell_id in cell_ids])
+                run_groups(Shard(host, courier.record, courier), groups, at_once=1)
         finally:
             courier.close()
     if courier.cancelled:

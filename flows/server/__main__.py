@@ -1,7 +1,6 @@
 """Prefect's server, on a socket that the parent process has opened: python -m sweepstone.flows.server FD"""
 
 import asyncio
-import gc
 import os
 import socket
 import sys
@@ -40,7 +39,6 @@ def main() -> None:
     own_database = "PREFECT_SERVER_DATABASE_CONNECTION_URL" not in os.environ
     if own_database:
         os.environ["PREFECT_SERVER_DATABASE_MIGRATE_ON_START"] = "false"
-    gc.disable()  # Starting makes millions of objects and frees few.
     import uvicorn
     from prefect.server.api.server import create_app
 
@@ -48,8 +46,6 @@ def main() -> None:
         _migrate_sqlite(Path(os.environ["PREFECT_HOME"]))
     loopback_only = not os.environ.get("PREFECT_SERVER_API_AUTH_STRING")
     app = SameOriginOnly(RetryWhenBusy(create_app()), loopback_only)
-    gc.freeze()
-    gc.enable()
     config = uvicorn.Config(
         app, log_level="warning", lifespan="on", timeout_graceful_shutdown=2, timeout_keep_alive=30
     )

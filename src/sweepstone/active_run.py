@@ -12,8 +12,9 @@ from typing import Any, Literal, Self, TypeGuard
 
 from sweepstone.errors import InputError, SweepstoneError
 from sweepstone.paths import store_dir
-from sweepstone.runners.bench import Bench
+from sweepstone.runners.host import Host
 from sweepstone.runners.rows import unmeasured
+from sweepstone.schedule.groups import Group, unfinished
 from sweepstone.store import CellResult, Row, Run, RunWriter, Store
 from sweepstone.store.records import FAILED_STATUSES, new_run_id
 from sweepstone.sweep import plan_sweep
@@ -26,7 +27,7 @@ class Listener:
     def notice(self, message: str) -> None:
         pass
 
-    def cell_started(self, cell: PlannedCell) -> None:
+    def round_started(self, group: Group, number: int, share_done: float) -> None:
         pass
 
     def cell_finished(self, cell: PlannedCell, row: Row) -> None:
@@ -45,8 +46,11 @@ class ActiveRun:
         self.writer = RunWriter(store, dataclasses.replace(run, planned_cells=len(self.cells)))
         #: How many cells have each status, those from before a resume included.
         self.statuses: Counter[str] = Counter()
+        self._ok: set[str] = set()
         if self.writer.done:
-            self.statuses.update(Store(store).table("cells", [run.run_id], ["status"])["status"].to_pylist())
+            rows = Store(store).table("cells", [run.run_id], ["cell_id", "status"]).to_pylist()
+            self.statuses.update(row["status"] for row in rows)
+            self._ok.update(row["cell_id"] for row in rows if row["status"] == "ok")
         self._mutex = threading.Lock()
 
     @classmethod
@@ -108,17 +112,23 @@ class ActiveRun:
     def run(self) -> Run:
         return self.writer.run
 
-    def bench(self) -> Bench:
-        return Bench(self.plan, run_id=self.run.run_id, notify=self.listener.notice, stop=self.stop)
+    def host(self) -> Host:
+        return Host(self.plan, run_id=self.run.run_id, notify=self.listener.notice, stop=self.stop)
 
     def pending(self) -> list[PlannedCell]:
         return [cell for cell in self.cells if cell.cell_id not in self.writer.done]
+
+    def left_of(self, groups: Iterable[Group]) -> list[Group]:
+        """The unfinished cells of each group, with the baseline that they are measured against."""
+        return [left for group in groups if (left := unfinished(group, self.writer.done, self._ok))]
 
     def record(self, cell: PlannedCell, result: CellResult) -> None:
         """Store a cell's result. A second result for the same cell is dropped."""
         with self._mutex:
             if self.writer.add(result):
                 self.statuses[result.row["status"]] += 1
+                if result.row["status"] == "ok":
+                    self._ok.add(cell.cell_id)
                 self.listener.cell_finished(cell, result.row)
 
     @property
@@ -172,8 +182,18 @@ def open_run(
     if sweep is None and not _is_file(sweep := source.get("file")):
         plan = stored_plan(run, **options)
     else:
-        plan = plan_sweep(sweep, **{**source.get("options", {}), **options})
+        options = {**source.get("options", {}), **options}
+        plan = plan_sweep(sweep, **options)
+        if run.spec and "pairing" not in run.spec["measure"]:
+            plan = plan_sweep(sweep, **options | _format_1_defaults(plan))
     return ActiveRun.resumed(opened, run, plan, pool)
+
+
+def _format_1_defaults(plan: Plan) -> dict[str, Any]:
+    """What a run in store format 1 took for the settings that its sweep leaves open."""
+    settings = plan.settings
+    defaults: dict[str, Any] = {"repeats": 3} if settings.repeats == "auto" else {}
+    return defaults | ({"min_time_s": 0.5} if settings.min_time_s is None else {})
 
 
 def _as_json(value: Any) -> Any:

@@ -4,7 +4,7 @@ from sweepstone.monitor import ceiling
 from sweepstone.monitor.ceiling import ceiling_for
 from sweepstone.monitor.devices import Device
 from sweepstone.runners import measurement
-from sweepstone.runners.bench import Bench
+from sweepstone.runners.host import Host
 from sweepstone.runners.slot import Slot
 from sweepstone.sweep import plan_sweep
 
@@ -114,6 +114,6 @@ def test_torch_s_ceiling_on_a_cpu_includes_its_tuned_product(monkeypatch, precis
     monkeypatch.setattr(Slot, "run", noting)
     options = {"precision": precision, "params": {"size": 8}, "repeats": 1, "samples": 1}
     plan = plan_sweep(framework="torch", problem="conv2d", device="cpu", **options)
-    with Bench(plan) as bench:
-        assert bench.measure(plan.cells[0]).row["ceiling_share"] > 0
+    with Host(plan) as host:
+        assert host.measure(plan.cells[0]).row["ceiling_share"] > 0
     assert ran == {("conv2d", "eager", "ok"), *(("gemm", variant, "ok") for variant in variants)}

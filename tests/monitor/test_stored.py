@@ -19,15 +19,15 @@ ENERGY = ["energy_j", "energy_source", "power_w", "idle_power_w", "gflop_per_jou
 
 MEASURE = """
     from datetime import UTC, datetime
-    from sweepstone.runners.bench import Bench
+    from sweepstone.runners.host import Host
     from sweepstone.store import Run, RunWriter
     from sweepstone.sweep.planning import plan_sweep
 
     plan = plan_sweep(json.loads(os.environ["SWEEP"]))
     run = Run("run", "test", datetime.now(UTC))
-    with RunWriter(Path(os.environ["SWEEPSTONE_STORE"]), run) as writer, Bench(plan, "local") as bench:
+    with RunWriter(Path(os.environ["SWEEPSTONE_STORE"]), run) as writer, Host(plan, "local") as host:
         for cell in plan.cells:
-            writer.add(bench.measure(cell))
+            writer.add(host.measure(cell))
         writer.finish()
     show(None)
 """

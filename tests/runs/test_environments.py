@@ -14,8 +14,8 @@ from sweepstone.environments.images import Recipe
 from sweepstone.environments.locks import Lock
 from sweepstone.harness.frameworks import builtin_frameworks
 from sweepstone.paths import IMAGES
-from sweepstone.runners.bench import Bench
 from sweepstone.runners.container import container_settings
+from sweepstone.runners.host import Host
 from sweepstone.sweep import plan_sweep
 
 OBSERVER = """
@@ -159,6 +159,6 @@ def test_a_change_of_openblas_s_kernels_is_stored_and_named(monkeypatch):
     rows = []
     for size in ("256", "512"):
         monkeypatch.setenv("OPENBLAS_L2_SIZE", size)
-        with Bench(plan, "local") as bench:
-            rows.append(defaultdict(lambda: None, bench.measure(plan.cells[0]).row))
+        with Host(plan, "local") as host:
+            rows.append(defaultdict(lambda: None, host.measure(plan.cells[0]).row))
     assert "tuning OPENBLAS_L2_SIZE=256 → OPENBLAS_L2_SIZE=512" in context_changes(*rows)

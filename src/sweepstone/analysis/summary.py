@@ -1,5 +1,6 @@
 """From the outcomes of a cell's repeats to the columns, phases and samples that are stored."""
 
+import dataclasses
 import math
 import statistics
 from collections.abc import Sequence
@@ -7,25 +8,36 @@ from typing import Any
 
 import numpy as np
 
+from sweepstone.analysis.paired import Estimate
 from sweepstone.store.records import Row
 
 #: One repeat's answer from the harness.
 Outcome = dict[str, Any]
 
+_STRETCHES = 5
 _TAILS = {"time_p90_s": 90, "time_p99_s": 99, "time_p999_s": 99.9}
-_SAMPLE_COLUMNS = ("repeat", "phase", "warmup", "start_s", "time_s", "calls", "items")
+_SAMPLE_COLUMNS = ("repeat", "phase", "warmup", "start_s", "time_s", "calls", "items", "turn")
 
 
-def confidence_interval(medians: Sequence[float]) -> tuple[float, float] | tuple[None, None]:
-    """The 95% t-interval on the logarithms of the repeats' medians."""
-    if len(medians) < 2:
-        return None, None
-    from scipy.special import stdtrit
+def time_of_repeats(medians_s: Sequence[float]) -> Estimate:
+    """The median of the repeats' medians, with the interval in which another run's should lie.
 
-    logs = [math.log(median) for median in medians]
-    centre = statistics.fmean(logs)
-    margin = float(stdtrit(len(logs) - 1, 0.975)) * statistics.stdev(logs) / math.sqrt(len(logs))
-    return math.exp(centre - margin), math.exp(centre + margin)
+    Repeats share the host's drift, which more of them do not average out. So the interval is as wide as
+    consecutive stretches of them lie apart, and is not narrowed by their number.
+    """
+    time_s = statistics.median(medians_s)
+    if len(medians_s) < 2:
+        return Estimate(time_s)
+    logs = np.log(np.maximum(medians_s, 1e-12))
+    stretches = [np.median(part) for part in np.array_split(logs, min(len(logs), _STRETCHES))]
+    error = float(np.std(stretches, ddof=1)) * math.sqrt(1 + 1 / len(stretches))
+    return dataclasses.replace(
+        Estimate.around(float(np.median(logs)), error, len(stretches) - 1), value=time_s
+    )
+
+
+def time_estimate(outcomes: Sequence[Outcome]) -> Estimate:
+    return time_of_repeats([statistics.median(outcome["samples"]["time_s"]) for outcome in outcomes])
 
 
 def _tails(times: Sequence[float]) -> Row:
@@ -51,16 +63,16 @@ def measured_columns(outcomes: Sequence[Outcome]) -> Row:
     medians = [statistics.median(outcome["samples"]["time_s"]) for outcome in outcomes]
     times = [time_s for outcome in outcomes for time_s in outcome["samples"]["time_s"]]
     calls = [count for outcome in outcomes for count in outcome["samples"]["calls"]]
-    time_s = statistics.median(medians)
-    low, high = confidence_interval(medians)
+    estimate = time_of_repeats(medians)
+    time_s = estimate.value
     estimated, measured, items = first["flop_estimated"], first.get("flop_measured"), first["items"]
     flop = estimated or measured
     return {
         "check": "passed" if all(outcome["check"] == "passed" for outcome in outcomes) else "unchecked",
         "check_error": _largest(outcomes, "check_error"),
         "time_s": time_s,
-        "time_ci_low_s": low,
-        "time_ci_high_s": high,
+        "time_ci_low_s": estimate.low,
+        "time_ci_high_s": estimate.high,
         "time_mean_s": statistics.fmean(times, calls),
         # A batch's mean hides the slow calls within it.
         **(_tails(times) if max(calls) == 1 else {}),
@@ -138,16 +150,18 @@ def phase_rows(outcomes: Sequence[Outcome]) -> list[Row]:
 
 
 def sample_columns(outcomes: Sequence[Outcome], origin_s: float) -> dict[str, list[Any]]:
-    """Every clock reading, with `start_s` counted from the cell's start."""
+    """Every clock reading, with `start_s` counted from the group's start."""
     rows: list[tuple[Any, ...]] = []
     for repeat, outcome in enumerate(outcomes):
         for kind in ("warmup", "samples"):
-            readings = zip(*(outcome[kind][name] for name in ("start_s", "time_s", "calls")), strict=True)
+            readings = zip(
+                *(outcome[kind][name] for name in ("start_s", "time_s", "calls", "turn")), strict=True
+            )
             rows += (
-                (repeat, "step", kind == "warmup", start_s - origin_s, time_s, calls, outcome["items"])
-                for start_s, time_s, calls in readings
+                (repeat, "step", kind == "warmup", start_s - origin_s, time_s, calls, outcome["items"], turn)
+                for start_s, time_s, calls, turn in readings
             )
     for repeat, call in _phase_calls(outcomes):
         start_s = None if call["start_s"] is None else call["start_s"] - origin_s
-        rows.append((repeat, call["name"], call["warmup"], start_s, call["time_s"], 1, call["items"]))
+        rows.append((repeat, call["name"], call["warmup"], start_s, call["time_s"], 1, call["items"], None))
     return dict(zip(_SAMPLE_COLUMNS, map(list, zip(*rows, strict=True)), strict=True))

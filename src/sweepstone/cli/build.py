@@ -44,7 +44,7 @@ def build(
 ) -> None:
     """Prepare environments or images ahead of time."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    from sweepstone.environments.preparing import prepare
+    from sweepstone.environments.preparing import Environments
     from sweepstone.monitor.devices import visible_gpus
     from sweepstone.sweep import plan_sweep
     from sweepstone.sweep.model import Environment, Runner
@@ -60,10 +60,10 @@ def build(
     if kind == "auto":
         kind = "cuda" if visible_gpus() else "cpu"
 
-    failed = False
+    failed, environments = False, Environments(chosen, note)
     for name, environment in wanted.items():
         try:
-            prepared = prepare(environment, chosen, kind, note)
+            prepared = environments.prepare(environment, kind)
             print(f"{name}: {prepared.image_id or prepared.python}", flush=True)
         except SweepstoneError as error:
             note(f"{name}: {error}", "red")

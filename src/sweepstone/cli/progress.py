@@ -9,6 +9,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 from sweepstone.active_run import ActiveRun, Listener
 from sweepstone.cli.console import err, note
 from sweepstone.report import units
+from sweepstone.schedule.groups import Group, groups_of
 from sweepstone.store.records import FAILED_STATUSES, Row
 from sweepstone.sweep.model import PlannedCell
 
@@ -22,9 +23,16 @@ class TerminalProgress(Listener):
         self._done = self._total - len(pending)
         self._to_measure = sum(cell.skip_reason is None for cell in pending)
         self._measured = 0
+        #: How far the group under way is, in cells.
+        self._under_way = 0.0
+        groups = groups_of(cell for cell in pending if cell.skip_reason is None)
+        self._group_count = len(groups)
+        self._group_numbers = {
+            cell.cell_id: number for number, group in enumerate(groups, 1) for cell in group
+        }
         self._first_start_s: float | None = None
         self._drawn_s = 0.0
-        # Drawn between cells only: a thread that animates it would run beside the timed step.
+        # Drawn between rounds only: a thread that animates it would run beside the timed step.
         self._bar = Progress(
             BarColumn(bar_width=24),
             MofNCompleteColumn(),
@@ -49,11 +57,16 @@ class TerminalProgress(Listener):
     def notice(self, message: str) -> None:
         note(units.printable(message))
 
-    def cell_started(self, cell: PlannedCell) -> None:
+    def round_started(self, group: Group, number: int, share_done: float) -> None:
         self._first_start_s = self._first_start_s or monotonic()
-        self._draw(description=units.printable(cell.name))
+        cell = group[-1]  # The first may be a baseline that has its result.
+        self._under_way = share_done * len(group)
+        what = cell.name if len(group) == 1 else " ".join(cell.name.split(" ")[1:-1])
+        place = f"group {self._group_numbers[cell.cell_id]}/{self._group_count}, round {number}"
+        self._draw(description=units.printable(f"{place}: {what}"))
 
     def cell_finished(self, cell: PlannedCell, row: Row) -> None:
+        self._under_way = 0.0
         self._done += 1
         self._to_measure -= cell.skip_reason is None
         self._measured += row["status"] != "skipped"
@@ -73,9 +86,10 @@ class TerminalProgress(Listener):
         self._draw()
 
     def _left(self) -> str:
-        if not (self._measured and self._to_measure and self._first_start_s):
+        measured, to_measure = self._measured + self._under_way, self._to_measure - self._under_way
+        if not (measured and to_measure > 0 and self._first_start_s):
             return ""
-        left_s = (monotonic() - self._first_start_s) / self._measured * self._to_measure
+        left_s = (monotonic() - self._first_start_s) / measured * to_measure
         return f"{timedelta(seconds=round(left_s))} left"
 
     def _draw(self, description: str | None = None) -> None:

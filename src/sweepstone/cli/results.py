@@ -9,7 +9,6 @@ import typer
 
 from sweepstone.cli.console import out, print_json
 from sweepstone.cli.options import RunArgument, StoreOption
-from sweepstone.cli.without_pandas import do_without_pandas
 
 if TYPE_CHECKING:
     from sweepstone.store import Run, Store
@@ -31,7 +30,6 @@ def results(
     run: RunArgument = "latest", store: StoreOption = None, format: FormatOption = Format.table
 ) -> None:
     """Print or export a run."""
-    do_without_pandas()
     from sweepstone.store import Store
 
     opened = Store(store)
@@ -40,6 +38,7 @@ def results(
 
 def print_run(store: "Store", run: "Run", format: Format, limit: int | None = None) -> None:
     """With a `limit`, the table is the brief one that ends a run: that many cells at most, and no phases."""
+    from sweepstone.analysis.standings import Ratios
     from sweepstone.report import ranking
 
     if format is Format.json:
@@ -55,14 +54,17 @@ def print_run(store: "Store", run: "Run", format: Format, limit: int | None = No
         return
 
     rows = store.table("cells", [run.run_id], ranking.COLUMNS).to_pylist()
+    ratios = Ratios(store, run.run_id, rows)
     if format is Format.markdown:
         from sweepstone.report.markdown import results_markdown
 
-        sys.stdout.write(results_markdown(f"{run.sweep} {run.run_id}", rows))
+        sys.stdout.write(results_markdown(f"{run.sweep} {run.run_id}", rows, ratios))
         return
     from sweepstone.report.terminal import results_lines
 
-    lines = results_lines(run, store.path, rows, [] if limit else store.rows("phases", run.run_id), limit)
+    lines = results_lines(
+        run, store.path, rows, ratios, [] if limit else store.rows("phases", run.run_id), limit
+    )
     if not out.is_terminal:
         sys.stdout.writelines(f"{text}\n" for text, _ in lines)
         return

@@ -1,6 +1,5 @@
 """`sweepstone run` and `sweepstone rerun`."""
 
-import gc
 import signal
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -10,7 +9,6 @@ from sweepstone.cli.console import note
 from sweepstone.cli.options import StoreOption
 from sweepstone.cli.results import Format, FormatOption, print_run
 from sweepstone.cli.sweep_options import sweep_options
-from sweepstone.cli.without_pandas import do_without_pandas
 
 if TYPE_CHECKING:
     from sweepstone.active_run import ActiveRun
@@ -54,7 +52,6 @@ def rerun(
 
 
 def _carry_out(active: "ActiveRun", format: Format) -> None:
-    do_without_pandas()
     from sweepstone.cli.progress import TerminalProgress
     from sweepstone.flows.start import start_flow
     from sweepstone.report.terminal import store_option
@@ -68,7 +65,6 @@ def _carry_out(active: "ActiveRun", format: Format) -> None:
             start_flow(active)
     except KeyboardInterrupt:
         interrupted = True
-    gc.freeze()  # Or the interpreter's exit spends a second collecting Prefect.
     print_run(Store(active.store), active.run, format, SHOWN_CELLS)
     if interrupted or active.stop.is_set():
         if active.statuses["cancelled"]:

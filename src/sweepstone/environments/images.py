@@ -14,9 +14,10 @@ from filelock import FileLock
 from sweepstone.environments import bootstrap
 from sweepstone.environments.engine import LABEL, engine
 from sweepstone.environments.index import served_settings
-from sweepstone.environments.locks import Lock, short_hash
+from sweepstone.environments.locks import Lock
 from sweepstone.environments.tools import BuildError, acquired, until_stopped
 from sweepstone.errors import Notify
+from sweepstone.hashes import short_hash
 from sweepstone.paths import cache_dir
 from sweepstone.scratch import writing_cache
 from sweepstone.stopping import Stopped

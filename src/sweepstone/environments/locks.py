@@ -1,20 +1,13 @@
 """The lock files in images/, from which both virtual environments and images are built."""
 
-import hashlib
 import re
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from sweepstone.harness.frameworks import framework_named
+from sweepstone.hashes import short_hash
 from sweepstone.paths import IMAGES
-
-
-def short_hash(*parts: str | bytes) -> str:
-    digest = hashlib.sha256()
-    for part in parts:
-        digest.update((part.encode() if isinstance(part, str) else part) + b"\0")
-    return digest.hexdigest()[:12]
 
 
 def package_name(requirement: str) -> str:

@@ -9,10 +9,11 @@ from filelock import FileLock
 from uv import find_uv_bin
 
 from sweepstone.environments.index import index_variables
-from sweepstone.environments.locks import Lock, short_hash
+from sweepstone.environments.locks import Lock
 from sweepstone.environments.python import VERSION, require_python
 from sweepstone.environments.tools import BuildError, acquired, run_tool
 from sweepstone.errors import Notify
+from sweepstone.hashes import short_hash
 from sweepstone.paths import IMAGES, cache_dir
 
 # Written last, so that an interrupted build is never taken for a finished one.

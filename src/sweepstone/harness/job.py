@@ -28,6 +28,8 @@ class Job:
     gpu_uuid: str | None = None
     #: Counting FLOP and profiling are done in one repeat only.
     first_repeat: bool = True
+    #: Whether to time the step's phases. A few of many short repeats are enough for that.
+    phase_pass: bool = True
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Job":

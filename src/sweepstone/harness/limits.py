@@ -3,8 +3,8 @@
 import os
 import re
 import select
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from time import monotonic
 
 from sweepstone.harness import usage
@@ -77,6 +77,13 @@ class Limits:
             if ready:
                 self._log.add(os.read(self.log_read, 1 << 16))
         return False
+
+    @contextmanager
+    def paused(self) -> Iterator[None]:
+        """The time inside the block does not count toward the timeout."""
+        start_s = monotonic()
+        yield
+        self._deadline_s += monotonic() - start_s
 
     def close(self) -> str:
         """The log, once the repeat's processes are gone."""

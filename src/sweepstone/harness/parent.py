@@ -1,7 +1,9 @@
 """The warm parent: it imports a framework once, then forks a process for each job.
 
 It reads one JSON object per line on standard input and answers each on standard output. The first names
-the framework, and is answered with the environment's packages. When the input closes, everything stops.
+the framework, and is answered with the environment's packages. A job is answered with its outcome.
+A job that names two pipes under `turns` is answered at once, and goes on through those pipes while other
+jobs start. When the input closes, everything stops.
 """
 
 import gc
@@ -33,8 +35,35 @@ def serve() -> None:
     with suppress(HostGone, BrokenPipeError), open(channel[0]) as requests, open(channel[1], "w") as answers:
         for index, line in enumerate(requests):
             request = json.loads(line)
-            answer = supervise(Job.from_json(request), channel) if index else import_framework(**request)
+            if index == 0:
+                answer = import_framework(**request)
+            elif pipes := request.pop("turns", None):
+                answer = _start_in_turns(Job.from_json(request), pipes, channel)
+            else:
+                answer = supervise(Job.from_json(request), channel)
             print(json.dumps(answer), file=answers, flush=True)
+    kill_descendants()
+
+
+def _start_in_turns(job: Job, pipes: list[str], channel: tuple[int, int]) -> dict[str, Any]:
+    """Give the job a supervisor of its own, so that its limits and its end concern no other job."""
+    with suppress(ChildProcessError):  # The supervisors of earlier rounds.
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
+    own = os.open(pipes[0], os.O_RDONLY), os.open(pipes[1], os.O_WRONLY)
+    if os.fork() == 0:
+        try:
+            for fd in channel:
+                os.close(fd)
+            adopt_orphans()
+            outcome = supervise(job, own, in_turns=True)
+            with open(own[1], "w") as answers:
+                print(json.dumps(outcome), file=answers)
+        finally:
+            os._exit(0)
+    for fd in own:
+        os.close(fd)
+    return {}
 
 
 def _terminate(number: int, frame: object) -> None:

@@ -4,6 +4,7 @@ import ctypes
 import os
 import signal
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 
 LIBC = ctypes.CDLL(None)
@@ -53,6 +54,21 @@ def _scan_for_children(pid: int) -> list[int]:
                 if int(file.read().rpartition(b")")[2].split()[1]) == pid:
                     found.append(int(entry))
     return found
+
+
+def signal_groups(groups: Iterable[int], number: int) -> None:
+    for group in groups:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(group, number)
+
+
+def descendant_groups() -> set[int]:
+    """The process groups of all that this process started, less its own."""
+    groups = set()
+    for pid in descendants():
+        with suppress(ProcessLookupError):
+            groups.add(os.getpgid(pid))
+    return groups - {os.getpgrp()}
 
 
 def kill_child(child: int) -> int:

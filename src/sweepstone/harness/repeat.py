@@ -10,11 +10,11 @@ import traceback
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
-from time import monotonic
 from typing import Any
 
 from sweepstone.harness import checking, usage
 from sweepstone.harness.catalog import describe_error
+from sweepstone.harness.cell import Measure
 from sweepstone.harness.frameworks import framework_named
 from sweepstone.harness.frameworks.base import Unverified
 from sweepstone.harness.job import Job
@@ -25,8 +25,9 @@ from sweepstone.harness.problem import Problem, Skip, Verdict
 from sweepstone.harness.reference import References, fingerprint, make_inputs
 from sweepstone.harness.step import Step
 from sweepstone.harness.support import devices_for, why_not_on, why_unsupported
-from sweepstone.harness.timing import Readings, Stopwatch, sample, warm_up
+from sweepstone.harness.timing import Readings, Stopwatch, run_for_sensor, sample, warm_up
 from sweepstone.harness.trees import leaves, map_leaves
+from sweepstone.harness.turns import AskHost, take_turns
 
 _OUT_OF_MEMORY = (
     "out of memory",
@@ -42,11 +43,11 @@ class _Wrong(Exception):
         self.verdict = verdict
 
 
-def run_repeat(job: Job, problem: Problem | None = None) -> dict[str, Any]:
-    """The repeat's outcome, ready for JSON. Only an `ok` outcome holds times."""
+def run_repeat(job: Job, problem: Problem | None = None, ask: AskHost | None = None) -> dict[str, Any]:
+    """The repeat's outcome, ready for JSON. Only an `ok` one holds times. With `ask`, it takes turns."""
     facts: dict[str, Any] = {}
     try:
-        return {"status": "ok", **_Repeat(job, problem, facts).measure(), **facts}
+        return {"status": "ok", **_Repeat(job, problem, facts).measure(ask), **facts}
     except Skip as skip:
         return {**facts, "status": "skipped", "reason": str(skip) or "skipped by the problem"}
     except Unverified as failure:
@@ -155,7 +156,7 @@ class _Repeat:
             self.facts["metrics"] = dict(self.problem.metrics(self.cell, result))
         return verdict
 
-    def measure(self) -> dict[str, Any]:
+    def measure(self, ask: AskHost | None) -> dict[str, Any]:
         job, adapter = self.job, self.adapter
         step = self._build()
         watch = Stopwatch(step.call, self.inputs, adapter)
@@ -165,21 +166,21 @@ class _Repeat:
             first_call_s = watch.first_call()
         first = self._check(watch)
 
+        setup_peak_bytes = usage.peak_memory_bytes() if ask else None
         peak_is_fresh = usage.reset_peak_memory()
         adapter.reset_peak_device_memory()
         warmup = warm_up(watch, job.measure)
-        probe_s, before = usage.probe_s(), usage.CpuTimes.now()
-        readings = sample(watch, job.measure, warmup, job.min_window_s)
-        end_s, after = monotonic(), usage.CpuTimes.now()
-        probe_s = math.sqrt(probe_s * usage.probe_s())
+        if ask:
+            readings, sampling = self._sample_in_turns(watch, warmup, ask, setup_peak_bytes)
+        else:
+            readings, sampling = self._sample_alone(watch, warmup, job.measure)
         memory = self._peak_memory(step, watch, peak_is_fresh)
-        windows = [[readings.start_s[0], end_s, sum(readings.calls)]]
         last = self._check(watch, "right on the first call, but not on the last: ")
         adapter.verify_arithmetic()
 
         if watch.self_timed:
-            windows = self._take_reports(watch, len(warmup))
-        elif step.phased or entered:
+            sampling["windows"] = self._take_reports(watch, len(warmup))
+        elif job.phase_pass and (step.phased or entered):
             self._time_phases(step, watch, readings)
         watch.output = None
         errors = [verdict.error for verdict in (first, last) if verdict.error is not None]
@@ -190,15 +191,50 @@ class _Repeat:
             "first_call_s": first_call_s,
             "warmup": vars(warmup),
             "samples": vars(readings),
-            "windows": windows,
-            "probe_s": probe_s,
-            "other_cpu_cores": after.other_cores_since(before),
+            **sampling,
             "items": _amount(self.problem.items, self.cell),
             "item_unit": self.problem.item_unit,
             "flop_estimated": _amount(self.problem.flops, self.cell),
             **memory,
             **(self._inspect(step) if job.first_repeat else {}),
             "phases": vars(self.phases),
+        }
+
+    def _sample_alone(
+        self, watch: Stopwatch, warmup: Readings, measure: Measure
+    ) -> tuple[Readings, dict[str, Any]]:
+        probe_s, own_s, before = usage.probe_s(), usage.own_cpu_s(), usage.HostLoad.now()
+        readings = sample(watch, measure, warmup, self.job.min_window_s)
+        after, own_s = usage.HostLoad.now(), usage.own_cpu_s() - own_s
+        return readings, {
+            "windows": [[readings.start_s[0], after.at_s, sum(readings.calls)]],
+            "probe_s": math.sqrt(probe_s * usage.probe_s()),
+            **after.since(before, own_s),
+        }
+
+    def _sample_in_turns(
+        self, watch: Stopwatch, warmup: Readings, ask: AskHost, setup_peak_bytes: int | None
+    ) -> tuple[Readings, dict[str, Any]]:
+        job, windows = self.job, []
+        if job.min_window_s and not watch.self_timed:
+            windows.append(run_for_sensor(watch, job.measure, warmup, job.min_window_s))
+        ready = {
+            "self_timed": watch.self_timed,
+            "step_s": statistics.median(warmup.time_s[-9:]) if warmup else None,
+            "peak_bytes": max(setup_peak_bytes or 0, usage.peak_memory_bytes() or 0),
+        }
+        probe_s, own_s = usage.probe_s(), usage.own_cpu_s()
+        readings, request = take_turns(watch, warmup, ready, ask)
+        if "alone_s" in request:  # The group cannot take turns after all.
+            return self._sample_alone(
+                watch, warmup, dataclasses.replace(job.measure, min_time_s=request["alone_s"])
+            )
+        own_s = usage.own_cpu_s() - own_s
+        # Only the host can tell the rivals' use of the processor from that of other processes.
+        return readings, {
+            "windows": windows,
+            "probe_s": math.sqrt(probe_s * usage.probe_s()),
+            "own_cpu_s": own_s,
         }
 
     def _peak_memory(self, step: Step, watch: Stopwatch, fresh: bool) -> dict[str, int | None]:

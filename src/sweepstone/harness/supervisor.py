@@ -7,6 +7,7 @@ import select
 import signal
 import sys
 from contextlib import suppress
+from functools import partial
 from typing import Any, NoReturn
 
 import numpy as np
@@ -14,24 +15,33 @@ import numpy as np
 from sweepstone.harness import usage
 from sweepstone.harness.command import can_watch_programs, command_problem, signal_name
 from sweepstone.harness.job import Job
-from sweepstone.harness.limits import Limits, RepeatFailed
-from sweepstone.harness.processes import LIBC, die_with_parent, kill_child, kill_descendants
+from sweepstone.harness.limits import HostGone, Limits, RepeatFailed
+from sweepstone.harness.processes import (
+    LIBC,
+    descendant_groups,
+    die_with_parent,
+    kill_child,
+    kill_descendants,
+    signal_groups,
+)
 from sweepstone.harness.repeat import run_repeat
+from sweepstone.harness.turns import AskHost
 
 # A child's death shows at once, as the end of its pipe, unless a grandchild holds that open.
 EXIT_POLL_S = 0.5
 
 
-def supervise(job: Job, channel: tuple[int, int] | None = None) -> dict[str, Any]:
+def supervise(job: Job, channel: tuple[int, int] | None = None, in_turns: bool = False) -> dict[str, Any]:
     """Run a job to its end. `channel` is the host's pair of descriptors, whose closing stops the job."""
     oom_kills = usage.kernel_oom_kills()
     limits = Limits(job.measure, channel[0] if channel else None)
+    ask = _Waiting(channel, limits).ask if channel and in_turns else None
     try:
         if job.command is not None and can_watch_programs():
             # A program is a process of its own already, and a fork would cost more than a short one takes.
-            outcome = run_repeat(job, command_problem(job.cell.problem, job.command, limits))
+            outcome = run_repeat(job, command_problem(job.cell.problem, job.command, limits), ask)
         else:
-            outcome = _in_a_fork(job, limits, channel or ())
+            outcome = _in_a_fork(job, limits, channel or (), ask)
     except RepeatFailed as failure:
         outcome = {"status": failure.status, "reason": str(failure)}
     finally:
@@ -43,37 +53,75 @@ def supervise(job: Job, channel: tuple[int, int] | None = None) -> dict[str, Any
     return {**outcome, "log": log}
 
 
-def _in_a_fork(job: Job, limits: Limits, channel: tuple[int, ...]) -> dict[str, Any]:
-    result_read, result_write = os.pipe()
+def _exchange(channel: tuple[int, int], report: dict[str, Any]) -> dict[str, Any]:
+    """Send a report and wait for the answer. Both are short enough to pass through a pipe in one piece."""
+    os.write(channel[1], json.dumps(report).encode() + b"\n")
+    if not (line := os.read(channel[0], select.PIPE_BUF)):
+        raise HostGone
+    request: dict[str, Any] = json.loads(line)
+    return request
+
+
+class _Waiting:
+    """Keeps a repeat stopped between its turns. Asleep would not do: thread pools spin."""
+
+    def __init__(self, channel: tuple[int, int], limits: Limits) -> None:
+        self.channel, self.limits = channel, limits
+        self.groups: set[int] = set()
+
+    def ask(self, report: dict[str, Any]) -> dict[str, Any]:
+        # The search takes longer than the rest of a change of turn, so a lone group is searched for once.
+        if len(self.groups) != 1:
+            self.groups = descendant_groups()
+        signal_groups(self.groups, signal.SIGSTOP)
+        with self.limits.paused():
+            request = _exchange(self.channel, report)
+        signal_groups(self.groups, signal.SIGCONT)
+        return request
+
+
+def _in_a_fork(job: Job, limits: Limits, channel: tuple[int, ...], ask: AskHost | None) -> dict[str, Any]:
+    (report_read, report_write), (request_read, request_write) = os.pipe(), os.pipe()
     sys.stdout.flush()
     parent = os.getpid()
     if (pid := os.fork()) == 0:
-        _child(job, parent, limits.log_write, result_write, close=(limits.log_read, result_read, *channel))
-    os.close(result_write)
-    result, sources = bytearray(), [result_read]
+        close = (limits.log_read, report_read, request_write, *channel)
+        _child(job, parent, limits.log_write, (request_read, report_write), close, ask is not None)
+    os.close(report_write)
     try:
-        while not result.endswith(b"\n"):
-            if limits.wait(sources, EXIT_POLL_S if sources else 0.01):
-                data = os.read(result_read, 1 << 16)
-                result += data
-                sources = sources if data else []
-            elif _has_ended(pid) and not select.select(sources, [], [], 0)[0]:
-                break
+        while (report := _next_report(pid, report_read, limits)) and ask and "status" not in report:
+            os.write(request_write, json.dumps(ask(report)).encode())
     finally:
         code = kill_child(pid)
-        os.close(result_read)
-    if not result.endswith(b"\n"):
+        for fd in (report_read, request_read, request_write):
+            os.close(fd)
+    if not report:
         how = f"was killed by {signal_name(-code)}" if code < 0 else f"exited early with status {code}"
         raise RepeatFailed(f"the cell's process {how}", "crashed")
-    outcome: dict[str, Any] = json.loads(result)
-    return outcome
+    return report
+
+
+def _next_report(pid: int, source: int, limits: Limits) -> dict[str, Any] | None:
+    """None if the process ends first."""
+    line, sources = bytearray(), [source]
+    while not line.endswith(b"\n"):
+        if limits.wait(sources, EXIT_POLL_S if sources else 0.01):
+            data = os.read(source, 1 << 16)
+            line += data
+            sources = sources if data else []
+        elif _has_ended(pid) and not select.select(sources, [], [], 0)[0]:
+            return None
+    report: dict[str, Any] = json.loads(line)
+    return report
 
 
 def _has_ended(pid: int) -> bool:
     return os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
 
 
-def _child(job: Job, parent: int, log_fd: int, result_fd: int, close: tuple[int, ...]) -> NoReturn:
+def _child(
+    job: Job, parent: int, log_fd: int, channel: tuple[int, int], close: tuple[int, ...], in_turns: bool
+) -> NoReturn:
     try:
         os.setpgid(0, 0)
         die_with_parent(parent)
@@ -85,7 +133,7 @@ def _child(job: Job, parent: int, log_fd: int, result_fd: int, close: tuple[int,
         with suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:
             file.write("1000")  # When memory runs out, the kernel should pick the cell and not the sweep.
         me = os.getpid()
-        outcome = run_repeat(job)
+        outcome = run_repeat(job, ask=partial(_exchange, channel) if in_turns else None)
         if "metrics" in outcome:
             outcome["metrics"] = _plain(outcome["metrics"])
         for stream in (sys.stdout, sys.stderr):
@@ -93,7 +141,7 @@ def _child(job: Job, parent: int, log_fd: int, result_fd: int, close: tuple[int,
                 stream.flush()
         LIBC.fflush(None)
         if os.getpid() == me:  # A step that forks may come back twice.
-            with open(result_fd, "w") as file:
+            with open(channel[1], "w") as file:
                 file.write(json.dumps(outcome, default=_plain) + "\n")
     finally:
         os._exit(0)

@@ -20,7 +20,7 @@ MAX_READINGS = 100_000
 MIN_SAMPLES = 5
 # A repeat of slow steps stops short of MIN_SAMPLES once it has sampled for this long.
 SLOW_BUDGET_S = 5.0
-# Warm-up goes on while each round is this much faster than the one before.
+# Warm-up goes on while each stretch is this much faster than the one before.
 STILL_WARMING = 0.95
 
 
@@ -31,6 +31,8 @@ class Readings:
     start_s: list[float] = field(default_factory=list)
     time_s: list[float] = field(default_factory=list)
     calls: list[int] = field(default_factory=list)
+    #: None outside a turn.
+    turn: list[int | None] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.calls)
@@ -65,18 +67,18 @@ class Stopwatch:
         self.wait = None if self.self_timed else self.adapter.waiter(self.output)
         return elapsed
 
-    def read(self, readings: Readings, calls: int = 1) -> None:
+    def read(self, readings: Readings, calls: int = 1, turn: int | None = None) -> None:
         step, inputs, wait = self.step, self.inputs, self.wait
         # Each call frees the result before it, inside the reading, as a plain loop would.
         output, self.output = self.output, None
-        turns = repeat(None, calls)
+        each_call = repeat(None, calls)
         start = monotonic()
         if wait is None:
-            for _ in turns:
+            for _ in each_call:
                 output = None
                 output = step(*inputs)
         else:
-            for _ in turns:
+            for _ in each_call:
                 output = None
                 output = step(*inputs)
                 wait(output)
@@ -90,6 +92,7 @@ class Stopwatch:
         readings.start_s.append(start)
         readings.time_s.append(time_s)
         readings.calls.append(calls)
+        readings.turn.append(turn)
 
     def calls_per_reading(self, step_s: float, duration_s: float = 0.0) -> int:
         if self.self_timed:
@@ -110,22 +113,23 @@ def warm_up(watch: Stopwatch, measure: Measure) -> Readings:
     if watch.self_timed:  # It starts afresh on each call, so the first call was all the warm-up there is.
         return readings
 
-    round_s = min(max(measure.min_time_s / 10, 0.005), 0.25)
-    deadline = monotonic() + 10 * round_s
+    stretch_s = min(max(measure.min_time_s / 10, 0.005), 0.25)
+    earliest_s = monotonic() + measure.min_warmup_s
+    latest_s = earliest_s + 10 * stretch_s
     previous_s, calls = math.inf, 1
     while True:
-        first, round_end = len(readings), monotonic() + round_s
-        while len(readings) == first or monotonic() < round_end:
+        first, stretch_end_s = len(readings), monotonic() + stretch_s
+        while len(readings) == first or monotonic() < stretch_end_s:
             watch.read(readings, calls)
             calls = watch.calls_per_reading(readings.time_s[-1])
-        median_s = statistics.median(readings.time_s[first:])
-        if median_s > STILL_WARMING * previous_s or monotonic() > deadline:
+        median_s, now_s = statistics.median(readings.time_s[first:]), monotonic()
+        if now_s >= earliest_s and (median_s > STILL_WARMING * previous_s or now_s > latest_s):
             return readings
         previous_s = median_s
 
 
 def sample(watch: Stopwatch, measure: Measure, warmup: Readings, min_window_s: float) -> Readings:
-    """The headline pass. `min_window_s` is how long the host's energy sensor needs."""
+    """The headline pass, in one stretch. `min_window_s` is how long the host's energy sensor needs."""
     readings = Readings()
     duration_s = max(measure.min_time_s, min_window_s) if measure.samples == "auto" else 0.0
     calls = watch.calls_per_reading(statistics.median(warmup.time_s[-9:]), duration_s) if warmup else 1
@@ -142,3 +146,13 @@ def sample(watch: Stopwatch, measure: Measure, warmup: Readings, min_window_s: f
             count >= MIN_SAMPLES or elapsed > SLOW_BUDGET_S
         ):
             return readings
+
+
+def run_for_sensor(watch: Stopwatch, measure: Measure, warmup: Readings, window_s: float) -> list[float]:
+    """Call the step for long enough that its energy can be read, which no turn is. Returns the window."""
+    readings = Readings()
+    calls = watch.calls_per_reading(statistics.median(warmup.time_s[-9:]), window_s) if warmup else 1
+    end_s = monotonic() + window_s
+    while not readings or (monotonic() < end_s and len(readings) != measure.samples):
+        watch.read(readings, calls)
+    return [readings.start_s[0], monotonic(), sum(readings.calls)]

@@ -1,14 +1,12 @@
 """What the kernel says about memory and processor use. Where it does not say, the answer is None."""
 
 import os
+import resource
 from contextlib import suppress
 from dataclasses import dataclass
-from time import monotonic
+from time import monotonic, process_time
 
 from sweepstone.harness.processes import LIBC, descendants
-
-# /proc/stat counts in ticks of 10 ms, so a shorter window would be mostly rounding.
-MIN_LOAD_WINDOW_S = 0.2
 
 
 def _counter(path: str, name: str) -> int | None:
@@ -61,24 +59,32 @@ def _cpu_s(pid: int) -> float:
     return 0.0
 
 
+def own_cpu_s() -> float:
+    """The processor time of this process and all that it started."""
+    ended = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return process_time() + ended.ru_utime + ended.ru_stime + sum(map(_cpu_s, descendants()))
+
+
 @dataclass(frozen=True)
-class CpuTimes:
+class HostLoad:
+    """The processor time of the whole host so far. It counts in ticks of 10 ms."""
+
     at_s: float
-    own_s: float
-    host_s: float | None
+    busy_s: float | None
 
     @classmethod
-    def now(cls) -> "CpuTimes":
-        host_s = None
+    def now(cls) -> "HostLoad":
+        busy_s = None
         with suppress(OSError), open("/proc/stat") as file:
             # Niced work counts: it gives way only within its own session or control group.
             user, nice, system, _idle, _iowait, irq, softirq, steal = map(int, file.readline().split()[1:9])
-            host_s = (user + nice + system + irq + softirq + steal) / os.sysconf("SC_CLK_TCK")
-        return cls(monotonic(), sum(os.times()[:4]) + sum(map(_cpu_s, descendants())), host_s)
+            busy_s = (user + nice + system + irq + softirq + steal) / os.sysconf("SC_CLK_TCK")
+        return cls(monotonic(), busy_s)
 
-    def other_cores_since(self, start: "CpuTimes") -> float | None:
-        """How many cores other processes kept busy."""
-        elapsed = self.at_s - start.at_s
-        if self.host_s is None or start.host_s is None or elapsed < MIN_LOAD_WINDOW_S:
-            return None
-        return max(0.0, (self.host_s - start.host_s - (self.own_s - start.own_s)) / elapsed)
+    def since(self, start: "HostLoad", own_s: float) -> dict[str, float | None]:
+        """How many cores other processes kept busy, and over what time. Rounding can make it negative."""
+        elapsed_s = self.at_s - start.at_s
+        if self.busy_s is None or start.busy_s is None:
+            return {"other_cpu_cores": None, "load_window_s": elapsed_s}
+        others_s = self.busy_s - start.busy_s - own_s
+        return {"other_cpu_cores": others_s / elapsed_s, "load_window_s": elapsed_s}

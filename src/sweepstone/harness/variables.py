@@ -13,6 +13,8 @@ _THREAD_COUNTS = (
 def variables_for(device: str, threads: int) -> dict[str, str]:
     variables = dict.fromkeys(_THREAD_COUNTS, str(threads)) | {
         "JAX_PLATFORMS": device,
+        # Each repeat is a new process, which should find every program in the run's cache.
+        "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
         # Lets a library ask whether there is a GPU while it is imported, without spoiling later forks.
         "PYTORCH_NVML_BASED_CUDA_CHECK": "1",

@@ -31,10 +31,17 @@ def explain(
     outcomes: Sequence[Mapping[str, Any]],
     observations: Sequence[Observation],
     ceiling_gflop_per_s: float | None,
+    ratio_margin: float | None = None,
+    resolution: float = 0.0,
 ) -> Explanation:
-    """Explain an `ok` row, from the harness's outcome and the host's observation of each repeat."""
+    """Explain an `ok` row, from the harness's outcome and the host's observation of each repeat.
+
+    `ratio_margin` is how well a paired cell's ratio is known.
+    """
     evidence = {
-        "unstable": flags.unstable(row, outcomes),
+        "unstable": flags.unsteady_time(row, outcomes)
+        if ratio_margin is None
+        else flags.doubtful_ratio(ratio_margin, resolution),
         "drift": flags.drift(outcomes),
         "throttled": flags.throttled(observations),
         "gpu_shared": flags.gpu_shared(observations),
@@ -45,8 +52,8 @@ def explain(
     raised = list(notes)
 
     # A sensor that failed in one repeat is not trusted for the others.
-    reasons = [seen.no_energy_reason for seen in observations if seen.energy_j is None]
-    if reasons or not observations:
+    reasons = [seen.no_energy_reason for seen in observations if seen.no_energy_reason]
+    if reasons or not any(seen.energy_j for seen in observations):
         columns = dict.fromkeys(_ENERGY_COLUMNS)
         notes["energy_j"] = next(filter(None, reasons), "the device was not watched")
     else:

@@ -9,8 +9,7 @@ from sweepstone.monitor.devices import host_cores
 from sweepstone.monitor.watch import Observation
 
 ADVICE = {
-    "unstable": "The time varies too much to trust a small difference. Stop other work, or raise --repeats "
-    "and --min-time.",
+    "unstable": "The cell's comparison is in doubt. Stop other work, or raise --budget or --repeats.",
     "drift": "The time changed during sampling. If it fell, raise `warmup`. If it rose, look for heat, or "
     "for state that grows with each call.",
     "throttled": "The GPU lowered its clock, so the time depends on its cooling and power limit. Check "
@@ -24,10 +23,13 @@ ADVICE = {
 
 # Below this, a difference between repeats, or between the start and end of one, is everyday noise.
 NOISE = 0.10
+DOUBTFUL_MARGIN = 0.05
 # The middle half of a repeat's samples may span this share of their median.
 MAX_SPREAD = 0.25
 # Three samples in each third.
 MIN_SAMPLES = 9
+# /proc/stat counts in ticks of 10 ms, so a shorter time would be mostly rounding.
+MIN_LOAD_WINDOW_S = 0.2
 # The ceiling is itself a measurement, at a few sizes only, so a tuned kernel can beat it by a little.
 CEILING_MARGIN = 1.25
 
@@ -44,13 +46,19 @@ def _long_enough(outcomes: Outcomes) -> list[Sequence[float]]:
     return [times for outcome in outcomes if len(times := outcome["samples"]["time_s"]) >= MIN_SAMPLES]
 
 
-def unstable(row: Mapping[str, Any], outcomes: Outcomes) -> str | None:
-    repeats_s, low_s, high_s = row.get("repeat_times_s"), row.get("time_ci_low_s"), row.get("time_ci_high_s")
-    # Both must hold: two repeats always have a wide interval, and twenty always have a slow one.
-    if repeats_s and low_s and high_s:
-        gap = max(repeats_s) / min(repeats_s) - 1
-        if gap > NOISE and math.sqrt(high_s / low_s) - 1 > NOISE:
-            return f"the slowest repeat took {gap:.0%} longer than the fastest"
+def doubtful_ratio(margin: float, resolution: float) -> str | None:
+    """For a cell that has rivals. Its time may vary as much as the host does, if theirs varies with it."""
+    if max(DOUBTFUL_MARGIN, resolution) < margin < math.inf:
+        return f"its ratio is known only to ±{margin:.0%}"
+    return None
+
+
+def unsteady_time(row: Mapping[str, Any], outcomes: Outcomes) -> str | None:
+    """For a cell that was measured alone, and so can only be compared by its time."""
+    if len(repeats_s := row.get("repeat_times_s") or ()) > 1:
+        low_s, _, high_s = _quartiles(repeats_s)
+        if (gap := high_s / low_s - 1) > NOISE:
+            return f"its slower repeats took {gap:.0%} longer than its faster ones"
     spreads = [
         (high - low) / middle for low, middle, high in map(_quartiles, _long_enough(outcomes)) if middle
     ]
@@ -100,8 +108,10 @@ def tolerated_load(device_kind: str, threads: int) -> float:
 
 
 def cpu_busy(row: Mapping[str, Any], outcomes: Outcomes) -> str | None:
-    loads = [load for outcome in outcomes if (load := outcome.get("other_cpu_cores")) is not None]
-    if loads and (load := median(loads)) > tolerated_load(row["device"], row["threads"]):
+    known = [outcome for outcome in outcomes if outcome.get("other_cpu_cores") is not None]
+    if sum(outcome["load_window_s"] for outcome in known) < MIN_LOAD_WINDOW_S:
+        return None
+    if (load := median(o["other_cpu_cores"] for o in known)) > tolerated_load(row["device"], row["threads"]):
         return f"other processes kept {load:.1f} of {host_cores()} cores busy"
     return None
 

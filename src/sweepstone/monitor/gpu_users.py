@@ -1,6 +1,6 @@
 """Telling a cell's own processes on a GPU from foreign ones."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import psutil
 
@@ -14,9 +14,9 @@ def describe_process(pid: int) -> str:
 
 
 class GpuUsers:
-    def __init__(self, parent: int | None, earlier: Collection[int]) -> None:
-        """The cell is `parent` and its descendants. `earlier` were on the GPU before the repeat began."""
-        self.parent, self.earlier = parent, earlier
+    def __init__(self, parents: Sequence[int], earlier: Collection[int]) -> None:
+        """`parents` has an entry for each repeat. `earlier` were on the GPU before the repeats began."""
+        self.parents, self.earlier = parents, earlier
         self.verdicts: dict[int, bool | None] = {}
         self.names: dict[int, str] = {}
 
@@ -26,18 +26,17 @@ class GpuUsers:
                 self.verdicts[pid], self.names[pid] = self._is_own(pid), describe_process(pid)
         others = [pid for pid in pids if not self.verdicts[pid]]
         # From inside a container NVML's numbers mean nothing, and a short-lived process may be gone already.
-        # If the cell was not recognised, it is taken to be one of those newcomers.
+        # If the repeats were not recognised, they are taken to be among those newcomers.
         if len(others) == len(pids):
             newcomers = [pid for pid in others if self.verdicts[pid] is None and pid not in self.earlier]
-            if newcomers:
-                others.remove(newcomers[0])
+            others = [pid for pid in others if pid not in newcomers[: max(1, len(self.parents))]]
         return frozenset(self.names[pid] for pid in others)
 
     def _is_own(self, pid: int) -> bool | None:
         """None if there is no telling."""
-        if self.parent is None:
+        if not self.parents:
             return None
         try:
-            return pid == self.parent or any(p.pid == self.parent for p in psutil.Process(pid).parents())
+            return pid in self.parents or any(p.pid in self.parents for p in psutil.Process(pid).parents())
         except psutil.Error:
             return None

@@ -65,18 +65,18 @@ class Monitor:
         return self.sensor.min_window_s if self.sensor else 0.0
 
     @contextmanager
-    def watch(self, pid: int | None) -> Iterator["Watch"]:
-        """Watch one repeat, with the device locked. The cell is `pid` and its descendants."""
+    def watch(self, *parents: int | None) -> Iterator["Watch"]:
+        """Watch some repeats, with the device locked. Each is a descendant of one of the `parents`."""
         if self.sensor and not self._idle_measured:
             self._idle_measured = True
             resting = self.observe_rest()
             self.idle_power_w = None if resting.foreign_processes else resting.power_w
-        with Watch(self, pid) as watch:
+        with Watch(self, [pid for pid in parents if pid is not None]) as watch:
             yield watch
 
     def observe_rest(self) -> Observation:
         """Watch the device for one window in which no cell runs."""
-        with Watch(self, None) as watch:
+        with Watch(self, ()) as watch:
             start_s = monotonic()
             time.sleep(self.min_window_s)
             return watch.observe([(start_s, monotonic(), 1)])
@@ -85,8 +85,8 @@ class Monitor:
 class Watch:
     """Polls in a thread that sleeps between readings. Where there is nothing to read, there is no thread."""
 
-    def __init__(self, monitor: Monitor, pid: int | None) -> None:
-        self._monitor, self._pid, self._problem = monitor, pid, monitor.problem
+    def __init__(self, monitor: Monitor, parents: Sequence[int]) -> None:
+        self._monitor, self._parents, self._problem = monitor, parents, monitor.problem
         self._readings: list[Reading] = []
         self._states: list[_GpuState] = []
         self._thread: threading.Thread | None = None
@@ -96,7 +96,7 @@ class Watch:
         if gpu := self._monitor.gpu:
             from sweepstone.monitor.gpu_users import GpuUsers
 
-            self._users = GpuUsers(self._pid, gpu.compute_pids())
+            self._users = GpuUsers(self._parents, gpu.compute_pids())
         if gpu or self._monitor.sensor:
             self._poll()
             self._stop = threading.Event()

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from sweepstone.analysis.standings import Ratios
 from sweepstone.report import ranking, units
 from sweepstone.store.records import Row
 
@@ -18,14 +19,14 @@ def tally(statuses: Counter[str]) -> str:
     return ", ".join(f"{count:,} {status}" for status, count in statuses.most_common() if count) or "no cells"
 
 
-def results_markdown(title: str, rows: Sequence[Row], limit: int | None = None) -> str:
+def results_markdown(title: str, rows: Sequence[Row], ratios: Ratios, limit: int | None = None) -> str:
     """With a `limit`, it is for Prefect's narrow page: that many cells, failures first, and fewer columns."""
     lines = [f"# {escape(title)}", "", tally(Counter(row["status"] for row in rows)), ""]
     if limit is not None and len(rows) > limit:
         lines += [f"The first {limit:,} cells are shown. `sweepstone results` has them all.", ""]
         rows = sorted(rows, key=lambda row: (row["status"] == "skipped", row["status"] == "ok"))[:limit]
-    for section in ranking.sections(rows):
-        left_out = () if limit is None else ("of peak", "memory", "cell")
+    for section in ranking.sections(rows, ratios):
+        left_out = () if limit is None else ("time CI", "of peak", "memory", "cell")
         headings = [name for name in ranking.headings(section.cells) if name not in left_out]
         lines += [f"## {escape(section.title)}", "", "| " + " | ".join(headings) + " |"]
         lines.append(

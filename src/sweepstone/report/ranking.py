@@ -1,10 +1,14 @@
-"""The results table: frameworks ranked within each problem, batch size and precision."""
+"""The results table: cells ranked within each group."""
 
+import math
 import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 
-from sweepstone.harness.cell import PRECISIONS
+from sweepstone.analysis import standings
+from sweepstone.analysis.paired import Estimate
+from sweepstone.analysis.standings import Ratios, Standing
 from sweepstone.report import units
 from sweepstone.store.records import Row
 
@@ -19,24 +23,34 @@ class Section:
     cells: list[dict[str, str]]
 
 
-def _interval(row: Row) -> str:
-    low, high = row["time_ci_low_s"], row["time_ci_high_s"]
-    if low is None or high is None:
+def plus_minus(estimate: Estimate) -> str:
+    """Half the interval's width."""
+    if math.isinf(margin := estimate.margin):
         return ""
-    factor = (high / low) ** 0.5
-    return f"±{100 * (factor - 1):.{1 if factor < 1.1 else 0}f}%" if factor < 2 else "over ±100%"
+    return f"±{100 * margin:.{1 if margin < 0.1 else 0}f}%" if margin < 1 else "over ±100%"
 
 
-def _text(row: Row, best_s: float | None) -> dict[str, str]:
+def times_as_long(ratio: Estimate) -> str:
+    """With a further digit where two decimals would round away what is known."""
+    return (
+        f"{ratio.value:.3f}×"
+        if ratio.value < 1.1 and ratio.margin < 0.01
+        else f"{units.three_digits(ratio.value)}×"
+    )
+
+
+def _text(row: Row, standing: Standing | None) -> dict[str, str]:
     ok = row["status"] == "ok"
     share = row["ceiling_share"]
     return {
         "batch": str(row["batch_size"] or ""),
         "precision": row["precision"] or "",
         "framework": units.framework_label(row),
+        "vs best": times_as_long(standing.ratio) if standing else "",
+        "95% CI": plus_minus(standing.ratio) if standing else "",
+        "rank": f"{standing.rank}{' tied' * standing.tied}" if standing else "",
         "time": units.seconds(row["time_s"]) if ok else row["status"],
-        "95% CI": _interval(row),
-        "vs best": f"{units.three_digits(row['time_s'] / best_s)}×" if ok and best_s else "",
+        "time CI": plus_minus(Estimate(row["time_s"], row["time_ci_low_s"], row["time_ci_high_s"])),
         "GFLOP/s": units.three_digits(row["gflop_per_s"]) if row["gflop_per_s"] else "",
         "of peak": f"{share:.0%}" if share else "",
         "rate": "" if row["gflop_per_s"] else units.rate(row["items_per_s"], row["item_unit"]),
@@ -51,7 +65,7 @@ def _text(row: Row, best_s: float | None) -> dict[str, str]:
 #: The columns that the table and the notes below it read.
 COLUMNS = [
     "run_id",
-    "cell_id",
+    *standings.COLUMNS,
     "framework",
     "variant",
     "problem",
@@ -67,9 +81,8 @@ COLUMNS = [
     "flags",
     "notes",
     "log",
-    "time_s",
-    "time_ci_low_s",
-    "time_ci_high_s",
+    "pairing",
+    "stopped_by",
     "gflop_per_s",
     "ceiling_share",
     "items_per_s",
@@ -82,17 +95,12 @@ COLUMNS = [
     "trace",
 ]
 
-TEXT_COLUMNS = ("precision", "framework", "check", "cell", "flags")
+TEXT_COLUMNS = ("precision", "framework", "rank", "check", "cell", "flags")
 
 
 def _naturally(text: str) -> list[tuple[float, str]]:
     """n=512 before n=2048."""
     return [(float(part), "") if part.isdecimal() else (0, part) for part in re.split(r"(\d+)", text)]
-
-
-def _order(row: Row) -> tuple[int, int, float]:
-    precision = PRECISIONS.index(row["precision"]) if row["precision"] in PRECISIONS else len(PRECISIONS)
-    return row["batch_size"] or 0, precision, row["time_s"] or float("inf")
 
 
 def _grouped(rows: Iterable[Row], key: Callable[[Row], object]) -> list[list[Row]]:
@@ -112,17 +120,22 @@ def _title(row: Row) -> str:
     return units.problem_label(row) + (f" on {where}{threads}" if where else "")
 
 
-def sections(rows: Sequence[Row]) -> list[Section]:
+def sections(rows: Sequence[Row], ratios: Ratios) -> list[Section]:
     """Cells that ran. Skipped and cancelled ones are listed apart."""
     ran = [row for row in rows if row["status"] not in ("skipped", "cancelled")]
     found = []
-    for group in _grouped(ran, _title):
-        group.sort(key=_order)
-        cells = []
-        for rivals in _grouped(group, lambda row: (row["batch_size"], row["precision"])):
-            best_s = rivals[0]["time_s"] if sum(row["status"] == "ok" for row in rivals) > 1 else None
-            cells += [_text(row, best_s) for row in rivals]
-        found.append(Section(_title(group[0]), group, cells))
+    for alike in _grouped(ran, _title):
+        ranked: list[tuple[Row, Standing | None]] = []
+        for group in _grouped(
+            sorted(alike, key=lambda row: row["batch_size"] or 0), itemgetter("batch_size")
+        ):
+            timed = [row for row in group if row["status"] == "ok"]
+            if len(timed) > 1:
+                ranked += ((standing.row, standing) for standing in ratios.standings(timed))
+            ranked += ((row, None) for row in group if len(timed) < 2 or row["status"] != "ok")
+        found.append(
+            Section(_title(alike[0]), [row for row, _ in ranked], [_text(*entry) for entry in ranked])
+        )
     return sorted(found, key=lambda section: _naturally(section.title))
 
 

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from sweepstone.analysis.standings import Ratios
 from sweepstone.monitor.flags import ADVICE
 from sweepstone.report import ranking, units
 from sweepstone.report.markdown import tally
@@ -19,14 +20,19 @@ _EXAMPLES = 3
 
 
 def results_lines(
-    run: Run, store: Path, rows: Sequence[Row], phases: Sequence[Row] = (), limit: int | None = None
+    run: Run,
+    store: Path,
+    rows: Sequence[Row],
+    ratios: Ratios,
+    phases: Sequence[Row] = (),
+    limit: int | None = None,
 ) -> Iterator[Line]:
     """`limit` caps the table and the list of failures."""
     by_cell: dict[str, list[Row]] = {}
     for phase in phases:
         by_cell.setdefault(phase["cell_id"], []).append(phase)
     measured = [row for row in rows if row["status"] not in ("skipped", "cancelled")]
-    for section in ranking.sections(measured[:limit]):
+    for section in ranking.sections(measured[:limit], ratios):
         yield from _table(section, by_cell)
         yield "", ""
     if limit is not None and len(measured) > limit:
@@ -41,6 +47,7 @@ def results_lines(
         "Unchecked", [row for row in rows if row["status"] == "ok" and row["reason"]], limit
     )
     yield from _notes(rows)
+    yield from _method(rows)
     missing = (run.planned_cells or 0) - len(rows)
     unfinished = f", {missing:,} not finished" if missing > 0 else ""
     counts = tally(Counter(row["status"] for row in rows)) + unfinished
@@ -70,7 +77,10 @@ def _table(section: ranking.Section, phases: dict[str, list[Row]]) -> Iterator[L
     yield line({name: name for name in headings}), "dim"
     indent = " " * sum(widths[name] + 2 for name in ("batch", "precision") if name in widths)
     for row, cell in zip(section.rows, section.cells, strict=True):
-        yield line(cell), "red" if row["status"] != "ok" else "green" if cell["vs best"] == "1.00×" else ""
+        yield (
+            line(cell),
+            "red" if row["status"] != "ok" else "green" if cell["rank"].split()[:1] == ["1"] else "",
+        )
         for text in _phases(row, phases.get(row["cell_id"], [])):
             yield units.printable(f"{indent}  {text}"), "dim"
 
@@ -125,3 +135,17 @@ def _notes(rows: Sequence[Row]) -> Iterator[Line]:
         yield f"  {ADVICE.get(flag, '')}\n", "dim"
     for reason, _ in no_energy.most_common(_EXAMPLES):
         yield units.printable(f"Energy was not measured: {reason}"), "dim"
+
+
+def _method(rows: Sequence[Row]) -> Iterator[Line]:
+    paired = [row for row in rows if row["baseline_cell_id"]]
+    obstacles = Counter(json.loads(row["notes"] or "{}").get("pairing") for row in paired)
+    for obstacle, count in obstacles.items():
+        if obstacle:
+            yield f"{count:,} cells were paired by whole repeats, not by turns: {obstacle}", "dim"
+    if spent := {row["baseline_cell_id"] for row in paired if row["stopped_by"] == "budget"}:
+        groups = len({row["baseline_cell_id"] for row in paired})
+        yield (
+            f"{len(spent):,} of {groups:,} groups stopped short of the resolution. --budget allows more time",
+            "dim",
+        )

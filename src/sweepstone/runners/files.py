@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-from sweepstone.environments.locks import short_hash
+from sweepstone.hashes import short_hash
 from sweepstone.paths import PACKAGE, cache_dir
 from sweepstone.scratch import scratch_folder, writing_cache
 from sweepstone.sweep.model import Plan

@@ -2,7 +2,7 @@
 
 import pyarrow as pa
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _TEXT, _REAL, _COUNT = pa.string(), pa.float64(), pa.int64()
 
@@ -43,6 +43,9 @@ CELLS = pa.schema(
         *_columns(_TEXT, "energy_source"),
         *_columns(_REAL, "power_w idle_power_w gflop_per_joule items_per_joule"),
         *_columns(_COUNT, "peak_host_bytes peak_device_bytes"),
+        *_columns(_TEXT, "pairing baseline_cell_id"),
+        *_columns(_REAL, "relative_time relative_time_ci_low relative_time_ci_high"),
+        *_columns(_TEXT, "stopped_by"),
     ]
 )
 
@@ -64,6 +67,7 @@ SAMPLES = pa.schema(
         *_columns(_REAL, "start_s time_s"),
         *_columns(_COUNT, "calls"),
         *_columns(_REAL, "items"),
+        *_columns(_COUNT, "turn"),
     ]
 )
 

@@ -123,6 +123,7 @@ class RunWriter:
         keys = {"run_id": self.run.run_id, "cell_id": result.row["cell_id"]}
         if count := len(result.samples.get("time_s", ())):
             columns = {name: pa.repeat(value, count) for name, value in keys.items()} | result.samples
+            columns.setdefault("turn", pa.nulls(count))
             self._chunks["samples"].append(pa.Table.from_pydict(columns, SAMPLES))
         if result.phases:
             self._chunks["phases"].append(_table([phase | keys for phase in result.phases], PHASES))

@@ -1,0 +1,22 @@
+"""Where a sweep's cells ran before, and how long they took."""
+
+from collections import Counter
+
+from sweepstone.schedule.shards import History
+from sweepstone.store import Store
+
+HISTORY_RUNS = 10
+
+
+def fleet_history(store: Store, run_id: str) -> History:
+    """The last runs of the same sweep count, however many others came between."""
+    runs = [run for run in store.runs() if run.pool]
+    sweep = next(run.sweep for run in runs if run.run_id == run_id)
+    recent = runs[-HISTORY_RUNS:] + [run for run in runs if run.sweep == sweep][-HISTORY_RUNS:]
+    columns = ["cell_id", "device", "device_name", "duration_s"]
+    history = History()
+    for row in store.table("cells", sorted({run.run_id for run in recent}), columns).to_pylist():
+        if row["device_name"] and row["duration_s"]:
+            history.kinds.setdefault(row["cell_id"], Counter())[row["device"], row["device_name"]] += 1
+            history.duration_s[row["cell_id"]] = row["duration_s"]
+    return history

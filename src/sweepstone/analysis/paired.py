@@ -1,0 +1,98 @@
+"""The ratio of two cells that were measured together.
+
+Neighbouring turns meet the same host, so a round's value comes from the ratios of its turns. The samples of
+a round share their processes' memory layout, so the uncertainty comes from the rounds. All is in logarithms.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+
+# The share of the rounds that is left out at each end.
+_TRIMMED = 0.2
+# A group stops when its interval happens to be narrow. Measured on identical code, this makes up for that.
+_ALLOWANCE = 1.1
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A value with its 95% interval. One round gives none."""
+
+    value: float
+    low: float | None = None
+    high: float | None = None
+    degrees: int = 0
+
+    @classmethod
+    def around(cls, log: float, error: float, degrees: int) -> Self:
+        from scipy.special import stdtrit  # It is slow to import, and a single repeat does without.
+
+        margin = float(stdtrit(degrees, 0.975)) * error
+        return cls(math.exp(log), math.exp(log - margin), math.exp(log + margin), degrees)
+
+    @property
+    def margin(self) -> float:
+        """Half the interval's width, as a share of the value."""
+        return math.sqrt(self.high / self.low) - 1 if self.low and self.high else math.inf
+
+    @property
+    def includes_one(self) -> bool:
+        return self.low is not None and self.high is not None and self.low <= 1 <= self.high
+
+
+@dataclass(frozen=True)
+class RepeatTimes:
+    """The logarithm of a repeat's median time and, if it took turns, that of each turn's."""
+
+    whole: float
+    turns: Floats | None
+
+    @classmethod
+    def of(cls, times_s: ArrayLike, turns: ArrayLike) -> Self:
+        """From a repeat's samples and the turn of each, which is None or NaN if it took none."""
+        times, numbers = np.maximum(times_s, 1e-12), np.asarray(turns, float)
+        whole = math.log(np.median(times))
+        if np.isnan(numbers[0]):
+            return cls(whole, None)
+        ordered = times[np.lexsort((times, numbers))]
+        counts = np.unique(numbers, return_counts=True)[1]
+        starts = np.cumsum(counts) - counts
+        return cls(whole, np.log((ordered[starts + (counts - 1) // 2] + ordered[starts + counts // 2]) / 2))
+
+
+def round_value(repeat: RepeatTimes, other: RepeatTimes) -> float:
+    if repeat.turns is None or other.turns is None or len(repeat.turns) != len(other.turns):
+        return repeat.whole - other.whole
+    return float(np.median(repeat.turns - other.turns))
+
+
+def paired_ratio(repeats: Sequence[RepeatTimes], others: Sequence[RepeatTimes]) -> Estimate:
+    """One cell's time over another's, from each one's repeats in the order of the rounds."""
+    return ratio_of_rounds([round_value(*pair) for pair in zip(repeats, others, strict=True)])
+
+
+def degrees_of(rounds: int) -> int:
+    """The degrees of freedom of a ratio's interval."""
+    return rounds - 2 * int(_TRIMMED * rounds) - 1
+
+
+def ratio_of_rounds(values: Sequence[float]) -> Estimate:
+    """The trimmed mean of the rounds' values, with the interval of Tukey and McLaughlin."""
+    logs, count = np.asarray(values), len(values)
+    cut = int(_TRIMMED * count)
+    kept = np.sort(logs)[cut : count - cut]
+    if count < 2:
+        return Estimate(math.exp(kept[0]))
+    residuals = np.clip(logs, kept[0], kept[-1])
+    residuals -= residuals.mean()
+    squares = float(residuals @ residuals)
+    # Neighbouring rounds that agree tell less than independent ones. Those that alternate tell no more.
+    likeness = min(max(float(residuals[1:] @ residuals[:-1]) / squares, 0.0), 0.6) if squares else 0.0
+    variance = squares / (len(kept) * (len(kept) - 1)) * (1 + likeness) / (1 - likeness)
+    return Estimate.around(float(kept.mean()), _ALLOWANCE * math.sqrt(variance), degrees_of(count))

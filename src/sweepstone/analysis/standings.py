@@ -1,0 +1,117 @@
+"""How the stored cells of a run stand against their rivals."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sweepstone.analysis.paired import Estimate, RepeatTimes, degrees_of, paired_ratio
+from sweepstone.store import Row, Store
+
+#: The columns of `cells/` that are read here.
+COLUMNS = (
+    *("cell_id", "started_at", "repeats", "time_s", "time_ci_low_s", "time_ci_high_s", "baseline_cell_id"),
+    *("relative_time", "relative_time_ci_low", "relative_time_ci_high"),
+)
+
+
+@dataclass(frozen=True)
+class Standing:
+    row: Row
+    #: Its time over that of the fastest.
+    ratio: Estimate
+    #: Cells that cannot be told apart share a rank.
+    rank: int
+    tied: bool
+
+
+class Ratios:
+    """Ratios between some `ok` cells of one run. Their samples are read only when a ratio needs them."""
+
+    def __init__(self, store: Store, run_id: str, rows: Sequence[Row]) -> None:
+        self._store, self._run_id = store, run_id
+        self._paired = [row["cell_id"] for row in rows if row["baseline_cell_id"]]
+
+    def paired(self, row: Row, other: Row) -> Estimate | None:
+        """One cell's time over another's. None unless they are of one group."""
+        baseline = row["baseline_cell_id"]
+        if not baseline or baseline != (other["baseline_cell_id"] or other["cell_id"]):
+            return _swapped(other, row)
+        if other["cell_id"] == baseline:
+            return _to_baseline(row)
+        if row["cell_id"] == baseline:
+            return _swapped(other, row)
+        # After a resume, two cells may each have met the baseline and never each other.
+        if (
+            row["started_at"] == other["started_at"]
+            and {row["cell_id"], other["cell_id"]} <= self._times.keys()
+        ):
+            return paired_ratio(self._times[row["cell_id"]], self._times[other["cell_id"]])
+        return _quotient(_to_baseline(row), _to_baseline(other))
+
+    def between(self, row: Row, other: Row) -> Estimate:
+        """The paired ratio, or else that of two times that each have the host's drift in them."""
+        return self.paired(row, other) or _quotient(_time(row), _time(other))
+
+    def standings(self, rivals: Sequence[Row]) -> list[Standing]:
+        """The fastest first."""
+        one_group = len({row["baseline_cell_id"] for row in rivals}) == 1 and rivals[0]["baseline_cell_id"]
+        ordered = sorted(rivals, key=lambda row: row["relative_time" if one_group else "time_s"])
+        ranks = [1]
+        for index, row in enumerate(ordered[1:], 1):
+            ranks.append(ranks[-1] if self.between(row, ordered[ranks[-1] - 1]).includes_one else index + 1)
+        ratios = [Estimate(1.0), *(self.between(row, ordered[0]) for row in ordered[1:])]
+        return [
+            Standing(row, ratio, rank, ranks.count(rank) > 1)
+            for row, ratio, rank in zip(ordered, ratios, ranks, strict=True)
+        ]
+
+    @cached_property
+    def _times(self) -> dict[str, list[RepeatTimes]]:
+        columns = ["cell_id", "repeat", "phase", "warmup", "time_s", "turn"]
+        samples = self._store.table("samples", [self._run_id], columns)
+        samples = samples.append_column("cell", pc.index_in(samples["cell_id"], pa.array(self._paired)))
+        samples = samples.filter(
+            pc.field("cell").is_valid() & (pc.field("phase") == "step") & ~pc.field("warmup")
+        )
+        cells, repeats, times_s, turns = (
+            samples[name].to_numpy() for name in ("cell", "repeat", "time_s", "turn")
+        )
+        times: dict[str, list[RepeatTimes]] = {}
+        order = np.lexsort((repeats, cells))
+        ends = np.flatnonzero(np.diff(cells[order]) | np.diff(repeats[order])) + 1
+        for own in np.split(order, ends) if len(order) else ():
+            times.setdefault(self._paired[cells[own[0]]], []).append(RepeatTimes.of(times_s[own], turns[own]))
+        return times
+
+
+def _to_baseline(row: Row) -> Estimate:
+    ends = row["relative_time_ci_low"], row["relative_time_ci_high"]
+    return Estimate(row["relative_time"], *ends, degrees_of(row["repeats"]))
+
+
+def _swapped(row: Row, baseline: Row) -> Estimate | None:
+    """The baseline's time over the row's, if it is that row's baseline."""
+    if row["baseline_cell_id"] != baseline["cell_id"]:
+        return None
+    ratio = _to_baseline(row)
+    return Estimate(
+        1 / ratio.value, ratio.high and 1 / ratio.high, ratio.low and 1 / ratio.low, ratio.degrees
+    )
+
+
+def _time(row: Row) -> Estimate:
+    return Estimate(row["time_s"], row["time_ci_low_s"], row["time_ci_high_s"])
+
+
+def _quotient(above: Estimate, below: Estimate) -> Estimate:
+    """Of two independent estimates."""
+    value = above.value / below.value
+    factor = math.exp(math.hypot(math.log1p(above.margin), math.log1p(below.margin)))
+    if math.isinf(factor):
+        return Estimate(value)
+    return Estimate(value, value / factor, value * factor, min(above.degrees, below.degrees))

@@ -1,0 +1,189 @@
+"""Warm parents: a process or container for each framework in use, from which its repeats are forked."""
+
+import getpass
+import os
+import threading
+from collections.abc import Collection, Hashable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from sweepstone.analysis.summary import Outcome
+from sweepstone.environments.preparing import Prepared
+from sweepstone.environments.tools import BuildError
+from sweepstone.harness.job import Job
+from sweepstone.harness.variables import variables_for
+from sweepstone.hashes import short_hash
+from sweepstone.monitor.devices import Device
+from sweepstone.runners.channel import Channel, ProcessChannel
+from sweepstone.runners.files import staged_harness
+from sweepstone.runners.memory import available_bytes
+from sweepstone.runners.rows import to_json
+from sweepstone.runners.variables import inherited, inherited_tuning
+from sweepstone.sweep.model import Plan
+
+# Importing torch from a cold network disk can take minutes.
+IMPORT_TIMEOUT_S = 600
+# The parent enforces `timeout_s`. This is for a parent that no longer answers.
+ANSWER_GRACE_S = 30
+UNSTOPPABLE: Outcome = {
+    "status": "timeout",
+    "reason": "the cell outlasted timeout_s and could not be stopped",
+}
+
+# Beyond this many parents, or below this much free memory, the least recently used makes room.
+KEPT_PARENTS = 8
+LOW_MEMORY_BYTES = 2**30
+
+
+@dataclass(frozen=True)
+class ParentKey:
+    """All that is fixed once a framework has been imported."""
+
+    prepared: Prepared
+    base: str
+    variant: str
+    device: Device
+    threads: int
+    #: The one cell that it serves, under `isolation: spawn`.
+    owner: Hashable = None
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What all parents of a run on this host have in common."""
+
+    plan: Plan
+    run_id: str
+    scratch: Path
+    references: Path
+    stop: threading.Event
+    #: The most repeats that one parent may have alive at once.
+    most_alive: int = 1
+
+
+class ImportFailed(BuildError):
+    """The environment exists, but its framework cannot be imported. The reason holds the cause already."""
+
+    def __init__(self, reason: str, output: str) -> None:
+        super().__init__(reason)
+        self.output = output
+
+
+class Parent:
+    def __init__(self, key: ParentKey, surroundings: Surroundings) -> None:
+        self.key, self.surroundings = key, surroundings
+        self.is_open = False
+        # A parent whose imports started a device cannot be forked. Its repeats import for themselves.
+        if not self._start(preload=surroundings.plan.settings.isolation == "fork"):
+            self.close()
+            self._start(preload=False)
+
+    @property
+    def pid(self) -> int:
+        return self._channel.pid
+
+    def run(self, job: Job, turns: list[str] | None = None) -> Outcome:
+        """Run a whole repeat. With the two pipes for `turns`, only start it."""
+        request = {**vars(job), "cell": vars(job.cell), "measure": vars(job.measure), "turns": turns}
+        try:
+            return self._channel.ask(request, job.measure.timeout_s + ANSWER_GRACE_S, self.surroundings.stop)
+        except TimeoutError:
+            self.close()
+            return UNSTOPPABLE
+        except BaseException:
+            self.close()
+            raise
+
+    def close(self) -> None:
+        if self.is_open:
+            self.is_open = False
+            self._channel.close()
+
+    def _start(self, preload: bool) -> bool:
+        key = self.key
+        self._channel, self.is_open = self._connect(), True
+        try:
+            request = {"base": key.base, "variant": key.variant, "preload": preload}
+            hello = self._channel.ask(request, IMPORT_TIMEOUT_S, self.surroundings.stop)
+            if "error" in hello:
+                hint = f". Install sweepstone[{key.base}]" if key.prepared.runner == "local" else ""
+                raise ImportFailed(hello["error"] + hint, self._channel.output)
+        except BaseException as error:
+            self.close()
+            if isinstance(error, TimeoutError):
+                reason = f"importing {key.base} took over {IMPORT_TIMEOUT_S} s"
+                raise ImportFailed(reason, self._channel.output) from None
+            raise
+        described: dict[str, Any] = {name: hello[name] for name in ("python", "packages")}
+        described |= {"driver": key.device.driver, "lock_hash": key.prepared.lock_hash}
+        #: The `environment` column.
+        self.environment = to_json(described | {"tuning": inherited_tuning()})
+        return bool(hello["forkable"])
+
+    def _connect(self) -> Channel:
+        key, around = self.key, self.surroundings
+        prepared, harness = key.prepared, staged_harness()
+        variables = self._variables() | {"PYTHONPATH": str(harness)}
+        if prepared.runner != "docker":
+            path = os.pathsep.join([str(Path(prepared.python).parent), variables.get("PATH", os.defpath)])
+            gpu = {"CUDA_VISIBLE_DEVICES": key.device.uuid} if key.device.uuid else {}
+            return ProcessChannel(prepared.python, {**variables, **gpu, "PATH": path})
+
+        from sweepstone.runners.container import ContainerChannel, container_settings
+
+        # The caller's uid has no entry in the image, and compilers fail without a name and a home.
+        variables |= {"HOME": str(around.scratch / "home"), "USER": _user_name()}
+        if key.device.uuid:
+            variables.pop("CUDA_VISIBLE_DEVICES", None)  # The container sees only its own GPU.
+        (around.scratch / "home").mkdir(exist_ok=True)
+        mounts = {harness: False, around.scratch: True, around.references: True}
+        limit = around.plan.settings.memory_limit
+        settings = container_settings(mounts, key.device.uuid, limit and limit * around.most_alive)
+        return ContainerChannel(prepared, variables, settings, around.run_id)
+
+    def _variables(self) -> dict[str, str]:
+        key, around = self.key, self.surroundings
+        # Compilers' caches last for one run, so that no night's first call depends on the night before.
+        compiled = around.scratch / "compiled" / short_hash(repr(key.prepared))
+        tools = ("TORCHINDUCTOR", "TRITON", "NUMBA", "JAX_COMPILATION")
+        caches = {f"{tool}_CACHE_DIR": str(compiled / tool) for tool in tools}
+        passed = inherited(around.plan.pass_env, in_container=key.prepared.runner == "docker")
+        return caches | passed | variables_for(key.device.kind, key.threads)
+
+
+class Parents:
+    """The parents that serve one device, least recently used first."""
+
+    def __init__(self, surroundings: Surroundings) -> None:
+        self.surroundings = surroundings
+        self._open: dict[ParentKey, Parent] = {}
+
+    @property
+    def device(self) -> Device | None:
+        return next((key.device for key in reversed(self._open)), None)
+
+    def get(
+        self, key: ParentKey, wanted: Collection[ParentKey] = (), busy: Collection[ParentKey] = ()
+    ) -> Parent:
+        """`wanted` parents make room only when memory is low, and `busy` ones never."""
+        parent = self._open.pop(key, None)
+        if not parent or not parent.is_open:
+            for other in [other for other in self._open if other not in busy]:
+                crowded = len(self._open) >= KEPT_PARENTS and other not in wanted
+                if crowded or available_bytes() < LOW_MEMORY_BYTES:
+                    self._open.pop(other).close()
+            parent = Parent(key, self.surroundings)
+        self._open[key] = parent
+        return parent
+
+    def close(self, keep: Collection[ParentKey] = ()) -> None:
+        for key in [key for key in self._open if key not in keep]:
+            self._open.pop(key).close()
+
+
+def _user_name() -> str:
+    with suppress(OSError, KeyError):
+        return getpass.getuser()
+    return "sweepstone"

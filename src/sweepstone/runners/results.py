@@ -1,0 +1,108 @@
+"""From a measured group to what is stored for each of its cells."""
+
+import itertools
+from collections.abc import Callable
+from pathlib import Path
+
+from sweepstone.analysis import summary
+from sweepstone.analysis.paired import Estimate, paired_ratio
+from sweepstone.errors import SweepstoneError
+from sweepstone.monitor.explain import explain
+from sweepstone.redaction import redact
+from sweepstone.runners.channel import ParentLost
+from sweepstone.runners.rival import Rival
+from sweepstone.runners.rounds import Rounds
+from sweepstone.runners.rows import to_json
+from sweepstone.store.records import CellResult, Row
+
+MAX_LOG_CHARACTERS = 256 * 1024
+# After this many, repeats that print the same as the one before share its entry in the log.
+_REPEATS_IN_FULL = 3
+
+
+def failure(row: Row, error: SweepstoneError) -> CellResult:
+    """The result of a cell that this host could not get going."""
+    reason, output = redact(str(error)), redact(getattr(error, "output", ""))
+    status = "crashed" if isinstance(error, ParentLost) and (output or "ended" in reason) else "error"
+    return CellResult(
+        row | {"status": status, "reason": reason}, log=f"{output}\n{reason}\n", hosts_fault=True
+    )
+
+
+def results_of(group: Rounds, origin_s: float, ceiling: Callable[[Rival], float | None]) -> list[CellResult]:
+    """`origin_s` is the group's start on the monotonic clock."""
+    ratios = {}
+    if group.pairing != "none":
+        baseline, *others = group.ok
+        ratios = {other: paired_ratio(other.times, baseline.times) for other in others}
+    return [
+        failure(rival.row, rival.hosts_fault)
+        if rival.hosts_fault
+        else _result(rival, group, ratios, origin_s, ceiling)
+        for rival in group.rivals
+    ]
+
+
+def _result(
+    rival: Rival,
+    group: Rounds,
+    ratios: dict[Rival, Estimate],
+    origin_s: float,
+    ceiling: Callable[[Rival], float | None],
+) -> CellResult:
+    row, outcomes, last = rival.row, rival.outcomes, rival.outcomes[-1]
+    row |= {
+        "status": last["status"],
+        "reason": last.get("reason") and redact(last["reason"]),
+        "check": last.get("check", "unchecked"),
+        "check_error": last.get("check_error"),
+        "framework_version": outcomes[0].get("framework_version"),
+        "environment": rival.environment,
+        "settings": to_json(vars(group.settings) | {"threads": rival.key.threads}),
+        "duration_s": rival.duration_s,
+    }
+    if metrics := summary.merged_metrics(outcomes):
+        row["metrics"] = redact(to_json(metrics))
+    result = CellResult(row, log=_log(rival))
+    if not rival.is_ok:
+        return result
+
+    row |= summary.measured_columns(outcomes) | {"pairing": group.pairing, "stopped_by": group.stopped_by}
+    margin = None
+    if ratios:
+        ratio = ratios.get(rival, Estimate(1.0, 1.0, 1.0))
+        row |= {
+            "baseline_cell_id": group.ok[0].cell.cell_id,
+            "relative_time": ratio.value,
+            "relative_time_ci_low": ratio.low,
+            "relative_time_ci_high": ratio.high,
+        }
+        # The baseline is in doubt only if no comparison with it is firm.
+        margin = ratio.margin if rival in ratios else min(other.margin for other in ratios.values())
+    peak = ceiling(rival) if row["gflop_per_s"] else None
+    explanation = explain(row, outcomes, rival.observations, peak, margin, group.settings.resolution)
+    notes = explanation.notes | ({"pairing": group.obstacle} if ratios and group.obstacle else {})
+    row |= explanation.columns | {"flags": explanation.flags, "notes": to_json(notes)}
+    result.phases = summary.phase_rows(outcomes)
+    result.samples = summary.sample_columns(outcomes, origin_s)
+    if trace := outcomes[0].get("trace"):
+        result.trace = Path(rival.job.cell.work_dir, trace).read_bytes()
+    return result
+
+
+def _log(rival: Rival) -> str:
+    def entry(number: int) -> tuple[int, str, str]:
+        outcome = rival.outcomes[number - 1]
+        ending = ": ".join(filter(None, [outcome["status"], outcome.get("reason")]))
+        return min(number, _REPEATS_IN_FULL + 1), outcome.get("log", ""), ending
+
+    parts = [f"{rival.cell.name} on {rival.key.device.name}\n"]
+    for (_, output, ending), alike in itertools.groupby(range(1, len(rival.outcomes) + 1), entry):
+        first, *rest = alike
+        label = f"repeats {first} to {rest[-1]}" if rest else f"repeat {first}"
+        parts += [output, "\n" * bool(output and output[-1] != "\n"), f"[{label}] {ending}\n"]
+    text = redact("".join(parts))
+    if len(text) > MAX_LOG_CHARACTERS:
+        half = MAX_LOG_CHARACTERS // 2
+        return f"{text[:half]}\n[the middle repeats' output left out]\n{text[-half:]}"
+    return text

@@ -1,0 +1,145 @@
+"""Measuring a group round by round, on a device that is held for it."""
+
+import dataclasses
+import statistics
+from collections.abc import Callable, Sequence
+from random import Random
+
+from sweepstone.analysis.paired import paired_ratio
+from sweepstone.analysis.summary import Outcome, time_estimate
+from sweepstone.monitor.watch import Monitor, Watch
+from sweepstone.runners.channel import ParentLost
+from sweepstone.runners.parents import ImportFailed, Parent, Parents
+from sweepstone.runners.rival import Rival
+from sweepstone.runners.turns import NO_ROOM, RoundInTurns
+from sweepstone.schedule import rounds
+from sweepstone.sweep.model import Settings
+
+# A lost parent or container is not the cell's answer, so its repeat is tried again.
+TRIES = 3
+
+#: Hears the number of a group's next round, and how far the group is, from 0 to 1.
+OnRound = Callable[[int, float], None]
+
+
+class Rounds:
+    def __init__(
+        self, settings: Settings, rivals: Sequence[Rival], parents: Parents, monitor: Monitor
+    ) -> None:
+        self.settings, self.rivals, self.parents, self.monitor = settings, rivals, parents, monitor
+        self.in_turns = settings.pairing in ("auto", "turns")
+        #: Why the group gave up taking turns.
+        self.obstacle: str | None = None
+        self.stopped_by: rounds.StoppedBy | None = None
+        self._random = Random()
+        self._number, self._sampled_s, self._start_s = 0, 0.0, 0.0
+
+    @property
+    def ok(self) -> list[Rival]:
+        """The cells that have not failed. The first is the baseline."""
+        return [rival for rival in self.rivals if rival.is_ok]
+
+    @property
+    def pairing(self) -> str:
+        return "none" if len(self.ok) < 2 else "turns" if self.in_turns else "rounds"
+
+    def run(self, on_round: OnRound) -> None:
+        settings = self.settings
+        while self.ok and not self.stopped_by:
+            on_round(self._number + 1, rounds.share_done(settings, self._number, self._sampled_s))
+            order = rounds.order_of(self.ok, self._number, self._random)
+            time_s = self._in_turns(order) if self.pairing == "turns" else self._one_by_one(order)
+            self._number += 1
+            if self.ok:
+                # An exact `samples` may end a round early. It still counts, or rounds would never end.
+                self._sampled_s += max(time_s, statistics.fmean(rival.last_sampled_s for rival in self.ok))
+                self.stopped_by = rounds.stop_reason(settings, self._number, self._sampled_s, self._margin)
+
+    def _margin(self) -> float:
+        baseline, *others = self.ok
+        if not others:
+            return time_estimate(baseline.outcomes).margin
+        return max(paired_ratio(other.times, baseline.times).margin for other in others)
+
+    def _one_by_one(self, order: Sequence[Rival]) -> float:
+        time_s, before_s = rounds.round_time_s(self.settings, self._start_s), self._overhead_s(order)
+        for rival in order:
+            self._alone(rival, time_s)
+        if self._number and len(self.ok) == len(order):  # The first round does more than the others.
+            sampled_s = statistics.fmean(rival.last_sampled_s for rival in order)
+            self._start_s = self._overhead_s(order) - before_s - sampled_s
+        return time_s
+
+    def _overhead_s(self, rivals: Sequence[Rival]) -> float:
+        return statistics.fmean(rival.duration_s for rival in rivals)
+
+    def _alone(self, rival: Rival, time_s: float) -> None:
+        for tried in range(1, TRIES + 1):
+            try:
+                parent = self._parent(rival)
+                with self.monitor.watch(parent.pid) as watch, rival.has_device():
+                    outcome = parent.run(rival.next_job(self.settings, time_s))
+                self._add(rival, outcome, watch)
+                break
+            except (ImportFailed, ParentLost) as error:
+                if isinstance(error, ImportFailed) or tried == TRIES:
+                    rival.hosts_fault = error
+                    break
+        if self.settings.isolation == "spawn":
+            self.parents.close()
+
+    def _in_turns(self, order: Sequence[Rival]) -> float:
+        parents: dict[Rival, Parent] = {}
+        for rival in order:
+            try:
+                parents[rival] = self._parent(rival, busy=list(parents))
+            except ImportFailed as error:
+                rival.hosts_fault = error
+            except ParentLost:
+                continue
+        together = RoundInTurns(self.settings, self._random)
+        with self.monitor.watch(*(parent.pid for parent in parents.values())) as watch:
+            together.run(parents)
+        if self.settings.isolation == "spawn":
+            self.parents.close()
+        self._give_up_turns(together.obstacle)
+
+        for rival in (rival for rival in order if rival.is_ok):
+            outcome = together.outcomes.get(rival)
+            doubt = outcome and self._neighbours_part(outcome, rival in together.failed_to_start)
+            if outcome and not doubt:
+                self._add(rival, outcome, watch)
+                continue
+            if doubt == NO_ROOM:
+                self.parents.close(keep=[rival.key])
+            self._alone(rival, together.time_s)
+            if rival.is_ok:
+                self._give_up_turns(doubt or None)
+        return together.time_s
+
+    def _neighbours_part(self, outcome: Outcome, at_start: bool) -> str | None:
+        """How a waiting neighbour may have caused a failure. It counts only if it happens alone too."""
+        if outcome["status"] == "oom" or (outcome["status"] == "crashed" and "SIGKILL" in outcome["reason"]):
+            return NO_ROOM
+        if outcome["status"] == "error" and at_start and self._number == 0:
+            return "a cell cannot start while another is alive"  # It needs a port, a file or all of a GPU.
+        return None
+
+    def _give_up_turns(self, obstacle: str | None) -> None:
+        if obstacle and self.in_turns:
+            self.in_turns, self.obstacle = False, obstacle
+
+    def _parent(self, rival: Rival, busy: Sequence[Rival] = ()) -> Parent:
+        with rival.has_device():
+            parent = self.parents.get(rival.key, [r.key for r in self.rivals], [r.key for r in busy])
+        rival.environment = parent.environment
+        return parent
+
+    def _add(self, rival: Rival, outcome: Outcome, watch: Watch) -> None:
+        has_window = rounds.has_other_passes(self.settings, len(rival.outcomes))
+        rival.add(outcome)
+        if rival.is_ok:
+            seen = watch.observe(outcome["windows"] if has_window else [])
+            rival.observations.append(
+                seen if has_window else dataclasses.replace(seen, no_energy_reason=None)
+            )
