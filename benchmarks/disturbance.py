@@ -22,9 +22,9 @@ import psutil
 from scipy.stats import bootstrap
 from whole_commands import SWEEPSTONE, Workspace
 
+from sweepstone.devices.cores import physical_cores
 from sweepstone.environments.locks import Lock
 from sweepstone.environments.venv import ensure_venv
-from sweepstone.monitor.devices import physical_cores
 from sweepstone.runners.files import staged_harness
 from sweepstone.runners.variables import inherited
 

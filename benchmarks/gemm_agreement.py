@@ -12,8 +12,8 @@ import subprocess
 import sys
 from contextlib import closing
 
+from sweepstone.devices.cores import cpu_device
 from sweepstone.harness.variables import variables_for
-from sweepstone.monitor.devices import cpu_device
 from sweepstone.runners.host import Host
 from sweepstone.sweep.model import PlannedCell
 from sweepstone.sweep.planning import plan_sweep

@@ -25,8 +25,9 @@ from harness_support import assert_passed, measure, measure_many, median_s
 from nvml_support import simulate_gpus, simulate_rapl
 from scipy.stats import binom
 
-from sweepstone.monitor.devices import cpu_device, physical_cores, visible_gpus
-from sweepstone.monitor.watch import Monitor, Watch
+from sweepstone.devices import visible_gpus
+from sweepstone.devices.cores import cpu_device, physical_cores
+from sweepstone.devices.watch import Monitor, Watch
 
 STRETCH_S = 0.25
 

@@ -17,11 +17,11 @@ from prefect.runtime import flow_run
 from prefect.states import Cancelled, Completed, Crashed, Failed
 
 from sweepstone.active_run import Listener
+from sweepstone.devices.kind import Device
 from sweepstone.flows.cells import run_groups
 from sweepstone.flows.fleet import parcels
 from sweepstone.flows.fleet.client import UNREACHABLE, impatient_client
 from sweepstone.flows.fleet.mail import Mailbox
-from sweepstone.monitor.devices import Device
 from sweepstone.report.markdown import tally
 from sweepstone.runners.host import Host
 from sweepstone.schedule.groups import Group

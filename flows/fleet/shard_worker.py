@@ -10,13 +10,15 @@ from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.objects import FlowRun
 from prefect.workers.base import BaseJobConfiguration, BaseWorkerResult
 
+from sweepstone.devices import visible_gpus
+from sweepstone.devices.cores import cpu_device
+from sweepstone.devices.kind import Device
 from sweepstone.environments.engine import engine_problem
 from sweepstone.errors import SweepstoneError
 from sweepstone.flows.fleet.deployments import register
 from sweepstone.flows.fleet.roster import Member
 from sweepstone.flows.fleet.shard import WORKER_VARIABLE, run_shard
 from sweepstone.flows.fleet.worker import FlowWorker
-from sweepstone.monitor.devices import Device, cpu_device, visible_gpus
 from sweepstone.schedule.shards import Hardware
 from sweepstone.sweep.model import Runner
 

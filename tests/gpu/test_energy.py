@@ -16,14 +16,14 @@ def gpu(monkeypatch):
     pytest.importorskip("pynvml")
     pytest.importorskip("psutil")
     monkeypatch.setattr(sys, "path", [*sys.path, str(SOURCE)])
-    from sweepstone.monitor.devices import visible_gpus
+    from sweepstone.devices import visible_gpus
 
     return visible_gpus()[0]
 
 
 @pytest.fixture
 def monitor(gpu):
-    from sweepstone.monitor.watch import monitor_for
+    from sweepstone.devices.watch import monitor_for
 
     return monitor_for(gpu)
 

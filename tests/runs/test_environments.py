@@ -7,9 +7,12 @@ from importlib.util import find_spec
 
 import pytest
 from cli_support import Background, alive, containers, sweepstone, wait_until, write
+from docker.types import HostConfig
 from run_support import RUNNERS, measure_sweep
 
 from sweepstone.analysis.changes import context_changes
+from sweepstone.devices import kinds
+from sweepstone.devices.kind import Device
 from sweepstone.environments.images import Recipe
 from sweepstone.environments.locks import Lock
 from sweepstone.harness.frameworks import builtin_frameworks
@@ -82,9 +85,10 @@ def test_an_image_keeps_nothing_of_the_hosts_index_or_certificates(tmp_path):
 
 
 def test_a_container_gets_its_gpu_by_uuid():
-    (request,) = container_settings({}, "GPU-1234", None)["device_requests"]
+    access = kinds()["cuda"].access(Device("cuda", "Some GPU", "GPU-1234"))
+    (request,) = HostConfig("1.44", **container_settings({}, None), **access.container)["DeviceRequests"]
     assert (request["DeviceIDs"], request["Capabilities"]) == (["GPU-1234"], [["gpu"]])
-    assert container_settings({}, None, None)["device_requests"] is None
+    assert not kinds()["cpu"].access(Device("cpu", "Some CPU")).container
 
 
 @pytest.mark.parametrize("runner", RUNNERS)

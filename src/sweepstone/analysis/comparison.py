@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -13,8 +13,10 @@ from sweepstone.analysis.changes import (
     phase_changes,
     read_phases,
 )
-from sweepstone.analysis.ratios import MIN_EFFECT, Ratio, judge_ratios
+from sweepstone.analysis.paired import Estimate
+from sweepstone.analysis.ratios import MIN_EFFECT, PAIRED_MIN_EFFECT, Ratio, judge_paired, judge_ratios
 from sweepstone.analysis.series import read_history
+from sweepstone.analysis.standings import Ratios
 from sweepstone.errors import InputError, unknown_name
 from sweepstone.harness.cell import canonical
 from sweepstone.harness.frameworks import builtin_frameworks
@@ -60,7 +62,7 @@ class Comparison:
     hardware: list[str]
 
 
-def compare_runs(store: Store, old: Run, new: Run, min_effect: float = MIN_EFFECT) -> Comparison:
+def compare_runs(store: Store, old: Run, new: Run, min_effect: float | None = None) -> Comparison:
     before = {row["cell_id"]: row for row in store.rows("cells", old.run_id)}
     sides: list[tuple[Row | None, Row | None]] = [
         (before.pop(row["cell_id"], None), row) for row in store.rows("cells", new.run_id)
@@ -70,7 +72,7 @@ def compare_runs(store: Store, old: Run, new: Run, min_effect: float = MIN_EFFEC
 
 
 def compare_frameworks(
-    store: Store, old: tuple[Run, str], new: tuple[Run, str], min_effect: float = MIN_EFFECT
+    store: Store, old: tuple[Run, str], new: tuple[Run, str], min_effect: float | None = None
 ) -> Comparison:
     """Each side is a run and a `NAME` or `NAME:VARIANT` in it.
 
@@ -118,20 +120,36 @@ def _counterpart(row: Row, others: Sequence[Row]) -> Row | None:
     return min(others, key=rank, default=None)
 
 
+def _paired(store: Store, timed: Mapping[int, tuple[Row, Row]]) -> dict[int, Estimate]:
+    """The ratios of those pairs whose two cells were measured together."""
+    rivals = {
+        i: (old, new) for i, (old, new) in timed.items() if old["run_id"] == new["run_id"] and old != new
+    }
+    if not (rows := [row for pair in rivals.values() for row in pair]):
+        return {}
+    ratios = Ratios(store, rows[0]["run_id"], rows)
+    return {index: ratio for index, (old, new) in rivals.items() if (ratio := ratios.paired(new, old))}
+
+
 def _compare(
     store: Store,
     sides: Sequence[tuple[Row | None, Row | None]],
-    min_effect: float,
+    min_effect: float | None,
     history_before: Run | None,
 ) -> Comparison:
     timed = {
         i: (old, new) for i, (old, new) in enumerate(sides) if old and new and old["time_s"] and new["time_s"]
     }
+    paired = _paired(store, timed)
+    apart = {index: pair for index, pair in timed.items() if index not in paired}
     history = None
-    if history_before and timed:
-        rows = [new for _, new in timed.values()]
+    if history_before and apart:
+        rows = [new for _, new in apart.values()]
         history = read_history(store, history_before, rows, _HISTORY_NIGHTS).logs["time_s"]
-    ratios = dict(zip(timed, judge_ratios(list(timed.values()), history, min_effect), strict=True))
+    ratios = dict(
+        zip(apart, judge_ratios(list(apart.values()), history, min_effect or MIN_EFFECT), strict=True)
+    )
+    ratios |= zip(paired, judge_paired(list(paired.values()), min_effect or PAIRED_MIN_EFFECT), strict=True)
 
     called = {i: timed[i] for i, ratio in ratios.items() if ratio.verdict in ("faster", "slower")}
     phases = read_phases(store, {(row["run_id"], row["cell_id"]) for pair in called.values() for row in pair})

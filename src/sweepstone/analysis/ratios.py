@@ -14,6 +14,7 @@ from typing import Literal
 import numpy as np
 from scipy import stats
 
+from sweepstone.analysis.paired import Estimate
 from sweepstone.analysis.repeats import Evidence, weigh_repeats
 from sweepstone.analysis.series import Floats
 from sweepstone.store import Row
@@ -21,6 +22,8 @@ from sweepstone.store import Row
 Verdict = Literal["faster", "slower", "same", "inconclusive"]
 
 MIN_EFFECT = 0.10
+#: Cells that were measured together share the host's drift, so far less can be told.
+PAIRED_MIN_EFFECT = 0.02
 #: Of the cells called faster or slower, the share that may be unchanged (Benjamini–Hochberg).
 FALSE_DISCOVERY_RATE = 0.05
 
@@ -45,6 +48,7 @@ class Ratio:
     low: float | None = None
     high: float | None = None
     verdict: Verdict = "inconclusive"
+    paired: bool = False
 
 
 @dataclass(frozen=True, order=True)
@@ -114,8 +118,35 @@ def judge_ratios(
         value = ratios[index].value
         shift = math.log(value)
         low, high = min(shift, seen.low) - margin, max(shift, seen.high) + margin
-        verdict: Verdict = "same" if -effect < low and high < effect else "inconclusive"
-        if p_value <= FALSE_DISCOVERY_RATE and min(abs(size), abs(shift)) >= effect and low * high > 0:
-            verdict = "slower" if shift > 0 else "faster"
-        ratios[index] = Ratio(value, math.exp(low), math.exp(high), verdict)
+        is_proven = p_value <= FALSE_DISCOVERY_RATE and abs(size) >= effect
+        ratios[index] = Ratio(
+            value, math.exp(low), math.exp(high), _verdict(shift, low, high, effect, is_proven)
+        )
     return ratios
+
+
+def judge_paired(estimates: Sequence[Estimate], min_effect: float = PAIRED_MIN_EFFECT) -> list[Ratio]:
+    """A verdict on each ratio of two cells that were measured together."""
+    ratios = [Ratio(estimate.value, paired=True) for estimate in estimates]
+    known = {index: estimate for index, estimate in enumerate(estimates) if math.isfinite(estimate.margin)}
+    if not known:
+        return ratios
+    shifts = np.log([estimate.value for estimate in known.values()])
+    margins = np.log1p([estimate.margin for estimate in known.values()])
+    degrees = [estimate.degrees for estimate in known.values()]
+    errors = np.maximum(margins / stats.t.ppf(0.975, degrees), 1e-12)
+    p_values = stats.false_discovery_control(2 * stats.t.sf(np.abs(shifts) / errors, degrees))
+    effect = math.log1p(min_effect)
+    for (index, estimate), shift, margin, p_value in zip(
+        known.items(), shifts, margins, p_values, strict=True
+    ):
+        verdict = _verdict(shift, shift - margin, shift + margin, effect, p_value <= FALSE_DISCOVERY_RATE)
+        ratios[index] = Ratio(estimate.value, estimate.low, estimate.high, verdict, paired=True)
+    return ratios
+
+
+def _verdict(shift: float, low: float, high: float, effect: float, is_proven: bool) -> Verdict:
+    """All are logarithms."""
+    if is_proven and abs(shift) >= effect and low * high > 0:
+        return "slower" if shift > 0 else "faster"
+    return "same" if -effect < low and high < effect else "inconclusive"

@@ -16,6 +16,8 @@ from sweepstone.store import Row, Run, Store
 
 #: A level, and before it room for an earlier change to settle.
 HISTORY_NIGHTS = WINDOW + 3 * SETTLING_NIGHTS
+# Pairing moves a time by a few percent. Its shorter repeats can move it further on a host that is often slow.
+_METHOD_EFFECT = math.log(1.5)
 
 
 @dataclass(frozen=True)
@@ -78,7 +80,7 @@ def check_run(store: Store, run: Run, min_effect: float = MIN_EFFECT) -> Finding
     if run.kind == "confirmation":
         run = next((other for other in runs if other.run_id == run.origin), run)
     rows = store.rows("cells", run.run_id)
-    history = read_history(store, run, rows, HISTORY_NIGHTS)
+    history = _in_one_method(read_history(store, run, rows, HISTORY_NIGHTS))
     recent = {night.run_id for night in history.runs[-SETTLING_NIGHTS:]}
     reruns = read_series(store, rows, [r for r in runs if r.kind == "confirmation" and r.origin in recent])
 
@@ -99,6 +101,19 @@ def check_run(store: Store, run: Run, min_effect: float = MIN_EFFECT) -> Finding
         judged=judged,
         unjudged=sum(row["status"] == "ok" for row in rows) - judged,
     )
+
+
+def _in_one_method(history: History) -> History:
+    """Start a series' level anew where the method changed, unless it rose by more than that can explain."""
+    earlier = history.earlier_method & ~history.earlier_method[:, -1:]
+    logs = {metric: values.copy() for metric, values in history.logs.items()}
+    for series in np.flatnonzero(earlier.any(axis=1)):
+        last = np.flatnonzero(earlier[series])[-1] + 1
+        for values in (each[series] for each in logs.values()):
+            before, after = (part[~np.isnan(part)] for part in (values[:last], values[last:]))
+            if not (len(before) and len(after) and np.median(after) - np.median(before) > _METHOD_EFFECT):
+                values[:last] = np.nan
+    return dataclasses.replace(history, logs=logs)
 
 
 class _Judge:

@@ -37,6 +37,8 @@ class History:
     outcomes: Integers
     #: Per metric, the logarithm of each value, or NaN.
     logs: dict[str, Floats]
+    #: Whether the row was measured before pairing was, in a few long repeats of the cell alone.
+    earlier_method: NDArray[np.bool_]
 
     def nights(self, metric: str) -> tuple[Floats, Integers]:
         """Each series' own measurements without gaps, ending in the last column, and the run of each."""
@@ -50,7 +52,7 @@ def read_series(store: Store, rows: Sequence[Row], runs: Sequence[Run]) -> Histo
     schema = pa.schema([CELLS.field(name) for name in ("cell_id", "status", *PLACE)])
     wanted = pa.Table.from_pylist(list(rows), schema).combine_chunks()
     run_ids = [run.run_id for run in runs]
-    table = store.table("cells", run_ids, ["run_id", *schema.names, *METRICS])
+    table = store.table("cells", run_ids, ["run_id", *schema.names, *METRICS, "pairing"])
     table = table.append_column("series", pc.index_in(table["cell_id"], wanted["cell_id"]))
     table = table.filter(pc.is_valid(table["series"]))
 
@@ -73,7 +75,10 @@ def read_series(store: Store, rows: Sequence[Row], runs: Sequence[Run]) -> Histo
         values = table[metric].to_numpy().astype(float)
         logs[metric] = np.full(outcomes.shape, np.nan)
         logs[metric][at] = np.log(np.where(ok & (values > 0) & np.isfinite(values), values, np.nan))
-    return History(list(runs), outcomes, logs)
+    earlier_method = np.zeros(outcomes.shape, bool)
+    measured_here = pc.and_(pc.is_valid(table["runner"]), pc.is_null(table["pairing"])).to_numpy()
+    earlier_method[at] = ok & measured_here & np.array([run.kind != "import" for run in runs], bool)[at[1]]
+    return History(list(runs), outcomes, logs, earlier_method)
 
 
 def read_history(store: Store, run: Run, rows: Sequence[Row], nights: int) -> History:
@@ -106,4 +111,5 @@ def read_history(store: Store, run: Run, rows: Sequence[Row], nights: int) -> Hi
         [other for other, keep in zip(runs, kept, strict=True) if keep],
         outcomes[:, kept],
         {metric: np.hstack([part.logs[metric] for part in parts])[:, kept] for metric in METRICS},
+        np.hstack([part.earlier_method for part in parts])[:, kept],
     )

@@ -34,7 +34,7 @@ class Ratios:
 
     def __init__(self, store: Store, run_id: str, rows: Sequence[Row]) -> None:
         self._store, self._run_id = store, run_id
-        self._paired = [row["cell_id"] for row in rows if row["baseline_cell_id"]]
+        self._paired = sorted({row["cell_id"] for row in rows if row["baseline_cell_id"]})
 
     def paired(self, row: Row, other: Row) -> Estimate | None:
         """One cell's time over another's. None unless they are of one group."""

@@ -8,6 +8,7 @@ import typer
 
 from sweepstone.cli.console import note
 from sweepstone.errors import InputError, SweepstoneError, unknown_name
+from sweepstone.harness.cell import DEVICES
 from sweepstone.harness.frameworks import builtin_frameworks
 
 
@@ -16,10 +17,7 @@ class BuiltRunner(StrEnum):
     docker = "docker"
 
 
-class Flavour(StrEnum):
-    auto = "auto"
-    cpu = "cpu"
-    cuda = "cuda"
+Flavour = StrEnum("Flavour", ["auto", *DEVICES])  # type: ignore[misc]
 
 
 def _framework(name: str) -> str:
@@ -38,14 +36,14 @@ def build(
     runner: Annotated[
         BuiltRunner | None, typer.Option(case_sensitive=False, show_default="the sweep's, or venv")
     ] = None,
-    device: Annotated[
-        Flavour, typer.Option(case_sensitive=False, help="The flavour to build.")
-    ] = Flavour.auto,
+    device: Annotated[Flavour, typer.Option(case_sensitive=False, help="The flavour to build.")] = Flavour[
+        "auto"
+    ],
 ) -> None:
     """Prepare environments or images ahead of time."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    from sweepstone.devices import default_kind
     from sweepstone.environments.preparing import Environments
-    from sweepstone.monitor.devices import visible_gpus
     from sweepstone.sweep import plan_sweep
     from sweepstone.sweep.model import Environment, Runner
 
@@ -56,9 +54,9 @@ def build(
     chosen: Runner = "docker" if runner is BuiltRunner.docker else "venv"
     if plan and plan.runner and not runner:
         chosen = plan.runner
-    kind = plan.device if plan and device is Flavour.auto else device.value
+    kind = plan.device if plan and device is Flavour["auto"] else device.value
     if kind == "auto":
-        kind = "cuda" if visible_gpus() else "cpu"
+        kind = default_kind()
 
     failed, environments = False, Environments(chosen, note)
     for name, environment in wanted.items():

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from sweepstone.analysis.comparison import Pair
 
 _STYLES = {"slower": "red", "faster": "green", "inconclusive": "yellow", "same": ""}
-_UNEXPLAINED = "no package, setting or hardware differs, which leaves the code or the load on the host"
 
 
 class Format(StrEnum):
@@ -39,8 +38,12 @@ def compare(
         typer.Option(metavar="OLD,NEW", help="Compare two frameworks, variants or environments of one run."),
     ] = None,
     min_effect: Annotated[
-        float, typer.Option(help="The smallest change to call faster or slower, in percent.")
-    ] = 10,
+        float | None,
+        typer.Option(
+            help="The smallest change to call faster or slower, in percent.",
+            show_default="2 for cells that were paired, else 10",
+        ),
+    ] = None,
     output_format: Annotated[Format, typer.Option("--format", help="How to print.")] = Format.TABLE,
     store: StoreOption = None,
 ) -> None:
@@ -49,7 +52,7 @@ def compare(
     from sweepstone.report.units import printable
     from sweepstone.store import Store
 
-    opened, effect = Store(store), share(min_effect)
+    opened, effect = Store(store), None if min_effect is None else share(min_effect)
     if framework is None:
         before, after = opened.resolve(old or "previous"), opened.resolve(new or "latest")
         if before == after and new is None:
@@ -71,8 +74,8 @@ def compare(
     _say(title, "bold")
     _print_table([pair for pair in comparison.pairs if pair.ratio])
     _print_changes(comparison.pairs)
-    _print_unpaired(comparison.pairs)
-    _print_counts(comparison.pairs, min_effect)
+    _print_one_sided(comparison.pairs)
+    _print_counts(comparison.pairs, effect)
 
 
 def _as_object(pair: "Pair") -> dict[str, Any]:
@@ -100,6 +103,7 @@ def _as_object(pair: "Pair") -> dict[str, Any]:
         "ratio_ci_low": ratio and ratio.low,
         "ratio_ci_high": ratio and ratio.high,
         "verdict": ratio.verdict if ratio else "inconclusive",
+        "paired": bool(ratio and ratio.paired),
         "outcome": pair.outcome,
         "changes": pair.phases + pair.changes,
     }
@@ -144,16 +148,18 @@ def _print_table(pairs: Sequence["Pair"]) -> None:
         table.add_row(
             Text(printable(_label(pair))),
             *(seconds(row["time_s"]) for row in (pair.old, pair.new) if row),
-            _digits(ratio.value),
-            f"{_digits(ratio.low)}–{_digits(ratio.high)}" if ratio.low and ratio.high else "",
+            _digits(ratio.value, ratio.paired),
+            f"{_digits(ratio.low, ratio.paired)}–{_digits(ratio.high, ratio.paired)}"
+            if ratio.low and ratio.high
+            else "",
             Text(ratio.verdict, _STYLES[ratio.verdict]),
         )
     if measured:
         out.print(table)
 
 
-def _digits(ratio: float) -> str:
-    return f"{ratio:.2f}" if ratio >= 0.1 else f"{ratio:.2g}"
+def _digits(ratio: float, paired: bool) -> str:
+    return f"{ratio:.{3 if paired else 2}f}" if ratio >= 0.1 else f"{ratio:.2g}"
 
 
 def _print_changes(pairs: Sequence["Pair"]) -> None:
@@ -167,11 +173,16 @@ def _print_changes(pairs: Sequence["Pair"]) -> None:
     for pair in called:
         own = pair.phases + [change for change in pair.changes if change not in shared]
         if own or not shared:
-            _say(f"  {_label(pair)}: {'; '.join(own) or _UNEXPLAINED}")
+            _say(f"  {_label(pair)}: {'; '.join(own) or _unexplained(pair)}")
     _say("")
 
 
-def _print_unpaired(pairs: Sequence["Pair"]) -> None:
+def _unexplained(pair: "Pair") -> str:
+    left = "the code" if pair.ratio and pair.ratio.paired else "the code or the load on the host"
+    return f"no package, setting or hardware differs, which leaves {left}"
+
+
+def _print_one_sided(pairs: Sequence["Pair"]) -> None:
     for outcome in ("began to fail", "still failing", "fixed", "appeared", "vanished"):
         if listed := [pair for pair in pairs if pair.outcome == outcome]:
             _say(outcome.capitalize(), "bold red" if outcome == "began to fail" else "bold")
@@ -188,7 +199,8 @@ def _print_unpaired(pairs: Sequence["Pair"]) -> None:
             _say("")
 
 
-def _print_counts(pairs: Sequence["Pair"], min_effect: float) -> None:
+def _print_counts(pairs: Sequence["Pair"], effect: float | None) -> None:
+    from sweepstone.analysis.ratios import MIN_EFFECT, PAIRED_MIN_EFFECT
     from sweepstone.report.findings import counted
 
     ratios = [pair.ratio for pair in pairs if pair.ratio]
@@ -196,9 +208,11 @@ def _print_counts(pairs: Sequence["Pair"], min_effect: float) -> None:
         _say("No cell has a time on both sides, so there is nothing to compare.")
         return
     counts = Counter[str](ratio.verdict for ratio in ratios)
+    effects = {effect or (PAIRED_MIN_EFFECT if ratio.paired else MIN_EFFECT) for ratio in ratios}
+    within = " if paired, else ".join(f"{100 * each:g}%" for each in sorted(effects))
     _say(
         ", ".join(f"{counts[verdict]:,} {verdict}" for verdict in _STYLES)
-        + f". A ratio is new over old; same means within {min_effect:g}%."
+        + f". A ratio is new over old; same means within {within}."
     )
     if single := sum(ratio.low is None for ratio in ratios):
         _say(f"No interval for {counted(single, 'cell')}: a verdict needs two or more repeats on each side.")

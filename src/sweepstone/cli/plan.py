@@ -22,7 +22,7 @@ def plan(
     options: dict[str, Any],
 ) -> None:
     """List a sweep's cells, and what is skipped and why. Runs and installs nothing."""
-    from sweepstone.monitor.devices import visible_gpus
+    from sweepstone.devices import visible_gpus
     from sweepstone.sweep import plan_sweep
 
     planned = plan_sweep(sweep, **options)

@@ -26,6 +26,7 @@ class TerminalProgress(Listener):
         #: How far the group under way is, in cells.
         self._under_way = 0.0
         groups = groups_of(cell for cell in pending if cell.skip_reason is None)
+        self._group_ends = {group[-1].cell_id for group in groups}
         self._group_count = len(groups)
         self._group_numbers = {
             cell.cell_id: number for number, group in enumerate(groups, 1) for cell in group
@@ -77,7 +78,9 @@ class TerminalProgress(Listener):
             outcome = (
                 units.seconds(row["time_s"]) if row["status"] == "ok" else f"{row['status']}: {row['reason']}"
             )
-            left = f" ({self._left()})" if self._left() and not err.is_terminal else ""
+            # A group's cells finish at once, and the time left is right only after the last.
+            shown = self._left() and not err.is_terminal and cell.cell_id in self._group_ends
+            left = f" ({self._left()})" if shown else ""
             line = units.printable(f"[{self._done}/{self._total}] {cell.name}: {outcome}{left}")
             if err.is_terminal:
                 note(line, "red")

@@ -3,21 +3,23 @@
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from sweepstone.doctor import hardware, server, software, storage
-from sweepstone.doctor.finding import Finding
+from sweepstone.devices import kinds
+from sweepstone.doctor import server, software, storage
+from sweepstone.finding import Finding
 
 
 def examine(store: Path) -> list[Finding]:
     """It installs nothing and starts no container or server."""
-    processor = hardware.processor()  # First, since the other checks would count as load.
+    processor = kinds()["cpu"].findings()  # First, since the other checks would count as load.
     with ThreadPoolExecutor(4) as pool:
-        python, devices, docker, prefect = map(
-            pool.submit, (software.interpreters, hardware.gpus, software.docker_engine, server.prefect_server)
+        python, docker, prefect = map(
+            pool.submit, (software.interpreters, software.docker_engine, server.prefect_server)
         )
+        devices = [pool.submit(kind.findings) for kind in kinds().values() if kind.name != "cpu"]
         return [
             *python.result(),
             *processor,
-            *devices.result(),
+            *(finding for future in devices for finding in future.result()),
             *docker.result(),
             *software.environments(),
             *storage.folders(store),

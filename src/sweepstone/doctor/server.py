@@ -6,7 +6,7 @@ from http.client import HTTPException
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
-from sweepstone.doctor.finding import Finding
+from sweepstone.finding import Finding
 from sweepstone.flows.server.address import running_server
 from sweepstone.redaction import redact
 

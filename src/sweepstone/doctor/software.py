@@ -4,15 +4,15 @@ import platform
 import shutil
 import sys
 
-from sweepstone.doctor.finding import Finding
+from sweepstone.devices import default_kind, visible_gpus
 from sweepstone.environments.engine import engine
 from sweepstone.environments.images import Recipe
 from sweepstone.environments.locks import Lock
 from sweepstone.environments.python import VERSION, find_python
 from sweepstone.environments.tools import BuildError
 from sweepstone.environments.venv import is_built, venv_dir
+from sweepstone.finding import Finding
 from sweepstone.harness.frameworks import builtin_frameworks
-from sweepstone.monitor.devices import visible_gpus
 from sweepstone.redaction import redact
 
 
@@ -32,7 +32,7 @@ def interpreters() -> list[Finding]:
 
 def _recipes() -> dict[str, Recipe]:
     """Each built-in framework's recipe for this host. Commands need none of their own."""
-    device = "cuda" if visible_gpus() else "cpu"
+    device = default_kind()
     return {name: Recipe(Lock.of(name, device), device) for name in builtin_frameworks() if name != "command"}
 
 

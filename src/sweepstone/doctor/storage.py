@@ -4,7 +4,7 @@ import os
 import shutil
 from pathlib import Path
 
-from sweepstone.doctor.finding import Finding
+from sweepstone.finding import Finding
 from sweepstone.paths import cache_dir
 
 # torch's environment takes 5.5 GB, and its download lies beside it for a while.

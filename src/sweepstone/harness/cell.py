@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from sweepstone.harness.devices import kinds
+
 PRECISIONS = ("fp64", "fp32", "tf32", "fp16", "bf16", "mixed")
-DEVICES = ("cpu", "cuda")
+DEVICES = tuple(kinds())
 
 _encode = json.JSONEncoder(sort_keys=True).encode
 

@@ -1,5 +1,6 @@
 """Which cells can run. The host asks when it plans, and the harness again before it measures."""
 
+from sweepstone.harness.devices import kinds
 from sweepstone.harness.frameworks import framework_named
 from sweepstone.harness.problem import Problem
 
@@ -24,14 +25,18 @@ def devices_for(problem: Problem, framework: str, base: str, variant: str, preci
     implementation = problem.implementation(framework, base, variant)
     assert implementation is not None
     devices = framework_named(base).variants[variant].devices
-    gpu_only = precision == "tf32" and base != "command"  # A command is only told the precision.
-    return tuple(d for d in devices if d in implementation.devices and (d == "cuda" or not gpu_only))
+    # A command is only told the precision.
+    able = [
+        name for name, kind in kinds().items() if precision not in kind.lacks_precisions or base == "command"
+    ]
+    return tuple(device for device in devices if device in implementation.devices and device in able)
 
 
 def why_not_on(device: str, devices: tuple[str, ...], target: str, precision: str) -> str | None:
     """The reason that a combination which runs on `devices` does not run on `device`, if there is one."""
     if device in devices:
         return None
-    if device == "cuda":
-        return f"{target} runs this only on the CPU"
-    return f"{'tf32' if precision == 'tf32' else target} needs an NVIDIA GPU"
+    others = " or ".join(kinds()[other].description for other in devices or kinds() if other != device)
+    if device != "cpu":
+        return f"{target} runs this only on {others}"
+    return f"{precision if precision in kinds()[device].lacks_precisions else target} needs {others}"

@@ -1,5 +1,7 @@
 """Environment variables that frameworks read when they are imported."""
 
+from sweepstone.harness.devices import kinds
+
 _THREAD_COUNTS = (
     "OMP_NUM_THREADS",
     "OPENBLAS_NUM_THREADS",
@@ -12,7 +14,6 @@ _THREAD_COUNTS = (
 
 def variables_for(device: str, threads: int) -> dict[str, str]:
     variables = dict.fromkeys(_THREAD_COUNTS, str(threads)) | {
-        "JAX_PLATFORMS": device,
         # Each repeat is a new process, which should find every program in the run's cache.
         "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0",
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
@@ -23,6 +24,6 @@ def variables_for(device: str, threads: int) -> dict[str, str]:
         "PYTHONFAULTHANDLER": "1",
         "MPLBACKEND": "agg",
     }
-    if device == "cpu":
-        variables["CUDA_VISIBLE_DEVICES"] = ""
+    for kind in kinds().values():
+        variables |= kind.variables if kind.name == device else kind.hidden_by
     return variables

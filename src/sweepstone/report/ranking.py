@@ -55,7 +55,9 @@ def _text(row: Row, standing: Standing | None) -> dict[str, str]:
         "of peak": f"{share:.0%}" if share else "",
         "rate": "" if row["gflop_per_s"] else units.rate(row["items_per_s"], row["item_unit"]),
         "energy": units.quantity(row["energy_j"], "J"),
-        "memory": units.size(row["peak_device_bytes"] if row["device"] == "cuda" else row["peak_host_bytes"]),
+        "memory": units.size(
+            row["peak_host_bytes" if row["device"] in ("cpu", None) else "peak_device_bytes"]
+        ),
         "check": row["check"] if ok else "",
         "cell": row["cell_id"][:8],
         "flags": ", ".join(row["flags"] or ()),

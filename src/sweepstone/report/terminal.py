@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from sweepstone.analysis.standings import Ratios
-from sweepstone.monitor.flags import ADVICE
+from sweepstone.devices.flags import ADVICE
 from sweepstone.report import ranking, units
 from sweepstone.report.markdown import tally
 from sweepstone.store.records import FAILED_STATUSES, Row, Run

@@ -3,11 +3,11 @@
 import dataclasses
 from functools import partial
 
+from sweepstone.devices.ceiling import ceiling_for
 from sweepstone.errors import SweepstoneError
 from sweepstone.harness.cell import Measure
 from sweepstone.harness.frameworks import framework_named
 from sweepstone.harness.job import Job
-from sweepstone.monitor.ceiling import ceiling_for
 from sweepstone.runners.parents import Parents
 from sweepstone.runners.rival import Rival
 

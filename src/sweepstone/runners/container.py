@@ -12,7 +12,7 @@ from time import monotonic, sleep
 from typing import Any
 
 from docker.errors import APIError, NotFound
-from docker.types import DeviceRequest, LogConfig, Mount
+from docker.types import LogConfig, Mount
 
 from sweepstone import cleanup
 from sweepstone.environments.engine import LABEL, engine
@@ -29,9 +29,7 @@ _FRAME = struct.Struct(">BxxxL")
 _STDOUT = 1
 
 
-def container_settings(
-    mounts: Mapping[Path, bool], gpu_uuid: str | None, memory_limit: int | None
-) -> dict[str, Any]:
+def container_settings(mounts: Mapping[Path, bool], memory_limit: int | None) -> dict[str, Any]:
     """The container's confinement. `mounts` says for each folder whether it may be written."""
     limit = memory_limit and memory_limit + PARENT_ALLOWANCE_BYTES
     return {
@@ -46,9 +44,6 @@ def container_settings(
         "shm_size": SHARED_MEMORY,
         "mem_limit": limit,
         "memswap_limit": limit,
-        "device_requests": [DeviceRequest(device_ids=[gpu_uuid], capabilities=[["gpu"]])]
-        if gpu_uuid
-        else None,
     }
 
 

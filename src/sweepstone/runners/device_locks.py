@@ -13,8 +13,8 @@ from pathlib import Path
 from time import monotonic
 from typing import TypeVar
 
+from sweepstone.devices.kind import Device
 from sweepstone.errors import Notify, SweepstoneError
-from sweepstone.monitor.devices import Device
 from sweepstone.stopping import Stopped
 
 T = TypeVar("T")

@@ -12,12 +12,14 @@ from pathlib import Path
 from time import monotonic
 from typing import Self
 
+from sweepstone.devices import visible_gpus
+from sweepstone.devices.cores import cpu_device, physical_cores
+from sweepstone.devices.kind import Device
+from sweepstone.devices.watch import monitor_for
 from sweepstone.environments.preparing import Environments, Prepared
 from sweepstone.errors import Notify, SweepstoneError
 from sweepstone.harness.cell import Cell, Measure
 from sweepstone.harness.job import Job
-from sweepstone.monitor.devices import Device, cpu_device, physical_cores, visible_gpus
-from sweepstone.monitor.watch import monitor_for
 from sweepstone.runners.ceiling import ceiling_of
 from sweepstone.runners.device_locks import hold_one
 from sweepstone.runners.files import copy_user_files, shared_references

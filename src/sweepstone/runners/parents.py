@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from sweepstone.analysis.summary import Outcome
+from sweepstone.devices import kinds
+from sweepstone.devices.kind import Device
 from sweepstone.environments.preparing import Prepared
 from sweepstone.environments.tools import BuildError
 from sweepstone.harness.job import Job
 from sweepstone.harness.variables import variables_for
 from sweepstone.hashes import short_hash
-from sweepstone.monitor.devices import Device
 from sweepstone.runners.channel import Channel, ProcessChannel
 from sweepstone.runners.files import staged_harness
 from sweepstone.runners.memory import available_bytes
@@ -125,22 +126,21 @@ class Parent:
     def _connect(self) -> Channel:
         key, around = self.key, self.surroundings
         prepared, harness = key.prepared, staged_harness()
+        access = kinds()[key.device.kind].access(key.device)
         variables = self._variables() | {"PYTHONPATH": str(harness)}
         if prepared.runner != "docker":
             path = os.pathsep.join([str(Path(prepared.python).parent), variables.get("PATH", os.defpath)])
-            gpu = {"CUDA_VISIBLE_DEVICES": key.device.uuid} if key.device.uuid else {}
-            return ProcessChannel(prepared.python, {**variables, **gpu, "PATH": path})
+            return ProcessChannel(prepared.python, {**variables, **access.variables, "PATH": path})
 
         from sweepstone.runners.container import ContainerChannel, container_settings
 
         # The caller's uid has no entry in the image, and compilers fail without a name and a home.
         variables |= {"HOME": str(around.scratch / "home"), "USER": _user_name()}
-        if key.device.uuid:
-            variables.pop("CUDA_VISIBLE_DEVICES", None)  # The container sees only its own GPU.
+        variables = {name: value for name, value in variables.items() if name not in access.variables}
         (around.scratch / "home").mkdir(exist_ok=True)
         mounts = {harness: False, around.scratch: True, around.references: True}
         limit = around.plan.settings.memory_limit
-        settings = container_settings(mounts, key.device.uuid, limit and limit * around.most_alive)
+        settings = container_settings(mounts, limit and limit * around.most_alive) | dict(access.container)
         return ContainerChannel(prepared, variables, settings, around.run_id)
 
     def _variables(self) -> dict[str, str]:

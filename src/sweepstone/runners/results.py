@@ -6,8 +6,8 @@ from pathlib import Path
 
 from sweepstone.analysis import summary
 from sweepstone.analysis.paired import Estimate, paired_ratio
+from sweepstone.devices.explain import explain
 from sweepstone.errors import SweepstoneError
-from sweepstone.monitor.explain import explain
 from sweepstone.redaction import redact
 from sweepstone.runners.channel import ParentLost
 from sweepstone.runners.rival import Rival

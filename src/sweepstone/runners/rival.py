@@ -9,9 +9,9 @@ from time import monotonic
 
 from sweepstone.analysis.paired import RepeatTimes
 from sweepstone.analysis.summary import Outcome
+from sweepstone.devices.watch import Observation
 from sweepstone.errors import SweepstoneError
 from sweepstone.harness.job import Job
-from sweepstone.monitor.watch import Observation
 from sweepstone.runners.parents import ParentKey
 from sweepstone.schedule import warmup
 from sweepstone.schedule.rounds import has_other_passes

@@ -7,7 +7,7 @@ from random import Random
 
 from sweepstone.analysis.paired import paired_ratio
 from sweepstone.analysis.summary import Outcome, time_estimate
-from sweepstone.monitor.watch import Monitor, Watch
+from sweepstone.devices.watch import Monitor, Watch
 from sweepstone.runners.channel import ParentLost
 from sweepstone.runners.parents import ImportFailed, Parent, Parents
 from sweepstone.runners.rival import Rival

@@ -18,17 +18,27 @@ function valueColumn(texts) {
   return texts.map((text, y) => ({ text, y, x: 1, xref: "paper", xanchor: "left", xshift: 6, showarrow: false }));
 }
 
+// The host's drift moves rivals alike, so their bars carry only the uncertainty of the ratio to the fastest.
+function withRatioInterval(cell) {
+  const { ratio, low, high } = cell.in_workload;
+  return { ...cell, time_ci_low_s: low && (cell.time_s * low) / ratio, time_ci_high_s: high && (cell.time_s * high) / ratio };
+}
+
 function ranked(cells, { value, format, title, more = false, timed = false }) {
   const draw = () => {
-    const sorted = cells.toSorted((a, b) => (more ? value(b) - value(a) : value(a) - value(b)));
+    // A paired ratio is against one cell, and a filter may have hidden that.
+    const paired = timed && cells.every((cell) => cells.some((other) => other.cell_id === cell.in_workload?.best));
+    const order = paired ? (cell) => cell.in_workload.ratio : value;
+    const sorted = cells.toSorted((a, b) => (more ? order(b) - order(a) : order(a) - order(b)));
     const values = sorted.map(value);
     const log = needsLog(values);
-    const extent = timed ? errorBars(sorted).extent : values;
+    const uncertain = paired ? withRatioInterval : (cell) => cell;
+    const extent = timed ? errorBars(sorted.map(uncertain)).extent : values;
     const traces = sorted.map((cell, position) => {
       const common = {
         x: [value(cell)],
         y: [position],
-        ...(timed && { error_x: { ...errorBars([cell]).bars, color: INK } }),
+        ...(timed && { error_x: { ...errorBars([uncertain(cell)]).bars, color: INK } }),
         hoverinfo: "text",
         hovertext: timed ? timeHover(cell) : hover(cell, format(value(cell))),
       };
@@ -40,7 +50,8 @@ function ranked(cells, { value, format, title, more = false, timed = false }) {
         : { ...common, type: "bar", orientation: "h", width: 0.68, marker: { color, pattern } };
     });
     const texts = sorted.map((cell, rank) => {
-      const relative = rank ? `  <span style="color:${QUIET}">${digits(values[rank] / values[0])}×</span>` : "";
+      const ratio = paired ? standing(cell.in_workload) : `${digits(values[rank] / values[0])}×`;
+      const relative = rank ? `  <span style="color:${QUIET}">${ratio}</span>` : "";
       return `<b>${format(values[rank])}</b>${timed && doubts(cell).length ? "*" : ""}${relative}`;
     });
     const starred = timed ? distinct(sorted.flatMap(doubts)) : [];
@@ -48,7 +59,7 @@ function ranked(cells, { value, format, title, more = false, timed = false }) {
     if (starred.length) xaxis.title.text += `      * ${plain(shorten(starred.join(", "), 40))}`;
     const yaxis = labelAxis(sorted.map((cell) => cell.name), { range: [sorted.length - 0.5, -0.5], showgrid: log, gridcolor: GRID });
     const annotations = valueColumn(texts);
-    return { traces, layout: { xaxis, yaxis, annotations, barmode: "overlay", showlegend: false, margin: { r: 122 } } };
+    return { traces, layout: { xaxis, yaxis, annotations, barmode: "overlay", showlegend: false, margin: { r: paired ? 190 : 122 } } };
   };
   return { ...describe(cells), height: barChartHeight(cells.length), weight: cells.length, draw };
 }

@@ -26,7 +26,7 @@ function lineStyle(cell) {
   };
 }
 
-// `scale` turns a time into the plotted value. The interval is about the repeats' mean, and may miss the median.
+// `scale` turns a time into the plotted value. An imported or older interval may miss its time.
 function errorBars(cells, scale = (cell, time) => time) {
   const ends = cells.map((cell) => {
     const centre = scale(cell, cell.time_s);

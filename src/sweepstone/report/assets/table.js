@@ -20,6 +20,12 @@ const COLUMNS = [
       element("span", { className: "quiet" }, cell.status === "ok" ? doubts(cell).join(", ") : cell.reason),
     ],
   },
+  {
+    title: "Against its group's best",
+    className: "number",
+    key: (cell) => cell.in_group?.ratio,
+    content: (cell) => [cell.in_group ? standing(cell.in_group) : ""],
+  },
   numeric("Time per step", "time_s", seconds),
   { title: "95% interval", className: "number", key: (cell) => cell.time_ci_low_s, content: (cell) => [interval(cell)] },
   numeric("Arithmetic", "gflop_per_s", (rate) => flopRate(rate * 1e9)),

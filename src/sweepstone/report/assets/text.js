@@ -58,6 +58,7 @@ function element(tag, properties = {}, ...children) {
 
 const interval = (cell) =>
   cell.time_ci_low_s && cell.time_ci_high_s ? `${seconds(cell.time_ci_low_s)} – ${seconds(cell.time_ci_high_s)}` : null;
+const standing = ({ text, tied }) => (tied ? `${text} tied` : text);
 const doubts = (cell) => [...(cell.check === "unchecked" ? ["unchecked"] : []), ...(cell.flags ?? [])];
 
 // A chart's heading says all that its cells have in common, so that it can stand alone in a paper.

@@ -7,9 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from sweepstone.analysis.changes import json_object, read_phases
+from sweepstone.analysis.standings import Ratios
 from sweepstone.harness.cell import canonical
 from sweepstone.harness.frameworks import builtin_frameworks
 from sweepstone.report.findings import rerun_command
+from sweepstone.report.ranking import plus_minus, times_as_long
 from sweepstone.report.units import seconds, workload_label
 from sweepstone.store import Row, Run, Store
 
@@ -95,11 +97,36 @@ def _by_problem(rows: Sequence[Row]) -> dict[str, list[Row]]:
     return problems
 
 
-def page_cells(store: Store, run: Run, rows: Sequence[Row]) -> list[dict[str, Any]]:
+def _standings(rows: Sequence[Row], ratios: Ratios) -> dict[str, dict[str, Any]]:
+    """Each paired cell against the best of its group and, for the charts, the best in its precision."""
+    found: dict[str, dict[str, Any]] = defaultdict(dict)
+    for name, columns in (
+        ("in_group", ["baseline_cell_id"]),
+        ("in_workload", ["baseline_cell_id", "precision"]),
+    ):
+        rivals = defaultdict(list)
+        for row in (row for row in rows if row["baseline_cell_id"]):
+            rivals[tuple(row[column] for column in columns)].append(row)
+        for first, *rest in (ratios.standings(own) for own in rivals.values() if len(own) > 1):
+            for standing in (first, *rest):
+                found[standing.row["cell_id"]][name] = {
+                    "best": first.row["cell_id"],
+                    "ratio": standing.ratio.value,
+                    "low": standing.ratio.low,
+                    "high": standing.ratio.high,
+                    "text": f"{times_as_long(standing.ratio)} {plus_minus(standing.ratio)}".strip(),
+                    "tied": standing.tied,
+                }
+    return found
+
+
+def page_cells(store: Store, run: Run, rows: Sequence[Row], ratios: Ratios) -> list[dict[str, Any]]:
     axes = {problem: _axes(own) for problem, own in _by_problem(rows).items()}
     phases = read_phases(store, [(run.run_id, row["cell_id"]) for row in rows])
+    standings = _standings(rows, ratios)
     return [
         {name: row[name] for name in _COPIED if row[name] is not None}
+        | standings.get(row["cell_id"], {})
         | {
             "name": name,
             "params": _params(row),
@@ -112,7 +139,7 @@ def page_cells(store: Store, run: Run, rows: Sequence[Row]) -> list[dict[str, An
     ]
 
 
-def winners(rows: Sequence[Row]) -> list[Winner]:
+def winners(rows: Sequence[Row], ratios: Ratios) -> list[Winner]:
     """Times are only ever ranked within one workload: the same parameters, batch size and precision."""
     named = [
         row | {"name": name} for row, name in zip(rows, entrant_names(rows), strict=True) if row["time_s"]
@@ -123,7 +150,7 @@ def winners(rows: Sequence[Row]) -> list[Winner]:
         for row in sorted(own, key=lambda row: row["time_s"]):
             params = json.dumps(_params(row), sort_keys=True)
             workloads[params, row["problem_version"], row["batch_size"], row["precision"]].append(row)
-        contested = [ranking for ranking in workloads.values() if len(ranking) > 1]
+        contested = [[s.row for s in ratios.standings(own)] for own in workloads.values() if len(own) > 1]
         rankings = sorted(contested or workloads.values(), key=lambda ranking: -ranking[0]["time_s"])
         name, won = Counter(ranking[0]["name"] for ranking in rankings).most_common(1)[0]
         first, *rest = next(ranking for ranking in rankings if ranking[0]["name"] == name)
@@ -136,18 +163,20 @@ def winners(rows: Sequence[Row]) -> list[Winner]:
                 len(contested),
                 workload_label(first),
                 seconds(first["time_s"]),
-                _margin(first, rest[0]) if rest else "nothing else ran it",
+                _margin(first, rest[0], ratios) if rest else "nothing else ran it",
             )
         )
     return found
 
 
-def _margin(first: Row, second: Row) -> str:
-    ratio = second["time_s"] / first["time_s"]
-    text = f"{ratio:,.{2 if ratio < 10 else 0}f}× as fast as {second['name']}"
+def _margin(first: Row, second: Row, ratios: Ratios) -> str:
+    paired, ratio = ratios.paired(second, first), ratios.between(second, first)
+    text = f"{ratio.value:,.{2 if ratio.value < 10 else 0}f}× as fast as {second['name']}"
     doubts = []
-    if not (first["time_ci_high_s"] and second["time_ci_low_s"]):
+    if ratio.low is None:
         doubts.append("no interval")
+    elif paired:
+        doubts.append(f"{plus_minus(ratio)}{', tied' * ratio.includes_one}")
     elif first["time_ci_high_s"] >= second["time_ci_low_s"]:
         doubts.append("intervals overlap")
     if first["check"] != "passed":

@@ -15,6 +15,7 @@ from markupsafe import Markup
 import sweepstone
 from sweepstone.analysis.changes import json_object
 from sweepstone.analysis.regressions import check_run
+from sweepstone.analysis.standings import Ratios
 from sweepstone.errors import InputError, SweepstoneError
 from sweepstone.report.findings import counted, rerun_command, sections, summary
 from sweepstone.report.html.cells import page_cells, winners
@@ -50,6 +51,7 @@ def _render(store: Store, run: Run) -> str:
     from plotly.offline import get_plotlyjs
 
     rows = store.rows("cells", run.run_id)
+    ratios = Ratios(store, run.run_id, rows)
     findings = check_run(store, run)
     newly = {failure.cell_id: failure for failure in findings.newly_failing}
     failed = sorted(
@@ -57,7 +59,7 @@ def _render(store: Store, run: Run) -> str:
     )
     colours = styles(row["framework"] for row in rows)
     data = {
-        "cells": page_cells(store, run, rows),
+        "cells": page_cells(store, run, rows, ratios),
         "styles": list(colours.items()),
         "history": page_history(store, run, rows),
         "regressed": [finding.cell_id for finding in findings.regressions],
@@ -80,7 +82,7 @@ def _render(store: Store, run: Run) -> str:
         },
         verdict=summary(findings),
         judged=findings.judged,
-        winners=winners(rows),
+        winners=winners(rows, ratios),
         colours=colours,
         style=Markup(_asset("page.css")),
         plotly=Markup(get_plotlyjs()),

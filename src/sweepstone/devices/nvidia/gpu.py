@@ -4,8 +4,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from sweepstone.monitor import nvml
-from sweepstone.monitor.sensor import NoEnergy, Sensor
+from sweepstone.devices.kind import Reader
+from sweepstone.devices.nvidia import nvml
+from sweepstone.devices.sensor import NoEnergy, Sensor
 
 # The other clock event reasons, such as idle (0x1) and chosen application clocks (0x2), slow nothing down.
 _THROTTLES = {
@@ -22,7 +23,9 @@ class _Unsupported(NoEnergy):
     pass
 
 
-class Gpu:
+class Gpu(Reader):
+    has_state = True
+
     def __init__(self, uuid: str) -> None:
         """Raises NoEnergy if NVML cannot reach it."""
         try:
@@ -73,7 +76,6 @@ class Gpu:
         return frozenset()
 
     def compute_pids(self) -> list[int]:
-        """The processes that compute on it, numbered as the host's kernel numbers them."""
         try:
             return [process.pid for process in self.pynvml.nvmlDeviceGetComputeRunningProcesses(self.handle)]
         except self.pynvml.NVMLError:

@@ -9,8 +9,10 @@ import pytest
 PRELUDE = """
 import dataclasses, json, os, subprocess, sys, time
 from pathlib import Path
-from sweepstone.monitor.devices import Device, cpu_device, visible_gpus
-from sweepstone.monitor.watch import monitor_for
+from sweepstone.devices.kind import Device
+from sweepstone.devices.cores import cpu_device
+from sweepstone.devices import visible_gpus
+from sweepstone.devices.watch import monitor_for
 
 def steps(duration_s):
     start = time.monotonic()

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
-from sweepstone.monitor import flags
-from sweepstone.monitor.watch import Observation
+from sweepstone.devices import flags
+from sweepstone.devices.watch import Observation
 
 _ENERGY_COLUMNS = (
     "energy_j",

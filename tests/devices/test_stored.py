@@ -12,8 +12,8 @@ import pytest
 from cases_support import CASES
 from nvml_support import simulate_gpus, simulate_rapl
 
-from sweepstone.monitor.devices import host_cores
-from sweepstone.monitor.flags import ADVICE
+from sweepstone.devices.cores import host_cores
+from sweepstone.devices.flags import ADVICE
 
 ENERGY = ["energy_j", "energy_source", "power_w", "idle_power_w", "gflop_per_joule", "items_per_joule"]
 

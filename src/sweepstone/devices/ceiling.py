@@ -10,7 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from time import monotonic
 
-from sweepstone.monitor.devices import Device
+from sweepstone.devices.kind import Device
 from sweepstone.paths import cache_dir
 
 #: Runs gemm of a size and precision, and returns its GFLOP/s, or None if it did not run.

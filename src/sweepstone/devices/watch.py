@@ -9,11 +9,10 @@ from dataclasses import dataclass, field
 from time import monotonic
 from typing import NamedTuple
 
-from sweepstone.monitor.devices import Device
-from sweepstone.monitor.energy import Reading, Window, mean_power_w
-from sweepstone.monitor.gpu import Gpu
-from sweepstone.monitor.rapl import rapl_sensor
-from sweepstone.monitor.sensor import NoEnergy, Sensor
+from sweepstone.devices import kinds
+from sweepstone.devices.energy import Reading, Window, mean_power_w
+from sweepstone.devices.kind import Device, Reader
+from sweepstone.devices.sensor import NoEnergy, Sensor
 
 # How often a GPU is asked for its clock events and its processes.
 STATE_POLL_S = 0.2
@@ -42,20 +41,17 @@ class _GpuState(NamedTuple):
 
 class Monitor:
     def __init__(self, device: Device) -> None:
-        self.gpu: Gpu | None = None
+        #: The device's reader, if it has a state to poll.
+        self.gpu: Reader | None = None
         self.sensor: Sensor | None = None
         #: Why there is no sensor.
         self.problem: NoEnergy | None = None
         self.idle_power_w: float | None = None
         self._idle_measured = False
         try:
-            if device.kind == "cpu":
-                self.sensor = rapl_sensor()
-            elif device.kind == "cuda" and device.uuid:
-                self.gpu = Gpu(device.uuid)
-                self.sensor = self.gpu.sensor()
-            else:
-                raise NoEnergy(f"no energy sensor is known for {device.name}")
+            reader = kinds()[device.kind].reader(device)
+            self.gpu = reader if reader.has_state else None
+            self.sensor = reader.sensor()
         except NoEnergy as problem:
             self.problem = problem
 
@@ -94,7 +90,7 @@ class Watch:
     def __enter__(self) -> "Watch":
         self._start_s = monotonic()
         if gpu := self._monitor.gpu:
-            from sweepstone.monitor.gpu_users import GpuUsers
+            from sweepstone.devices.users import GpuUsers
 
             self._users = GpuUsers(self._parents, gpu.compute_pids())
         if gpu or self._monitor.sensor:

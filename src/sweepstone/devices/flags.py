@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from statistics import median
 from typing import Any
 
-from sweepstone.monitor.devices import host_cores
-from sweepstone.monitor.watch import Observation
+from sweepstone.devices.cores import host_cores
+from sweepstone.devices.watch import Observation
 
 ADVICE = {
     "unstable": "The cell's comparison is in doubt. Stop other work, or raise --budget or --repeats.",

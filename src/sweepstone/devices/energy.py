@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from itertools import pairwise, product
 from typing import NamedTuple
 
-from sweepstone.monitor.sensor import NoEnergy, Sensor
+from sweepstone.devices.sensor import NoEnergy, Sensor
 
 #: Start and end on the monotonic clock, and the steps in between.
 Window = Sequence[float]

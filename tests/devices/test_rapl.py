@@ -5,8 +5,8 @@ import time
 import pytest
 from nvml_support import simulate_rapl
 
-from sweepstone.monitor.devices import cpu_device
-from sweepstone.monitor.watch import Monitor
+from sweepstone.devices.cores import cpu_device
+from sweepstone.devices.watch import Monitor
 
 TWO_SOCKETS = {
     "intel-rapl:0": ("package-0", 60),

@@ -1,8 +1,8 @@
 import pytest
 
-from sweepstone.monitor import ceiling
-from sweepstone.monitor.ceiling import ceiling_for
-from sweepstone.monitor.devices import Device
+from sweepstone.devices import ceiling
+from sweepstone.devices.ceiling import ceiling_for
+from sweepstone.devices.kind import Device
 from sweepstone.runners import measurement
 from sweepstone.runners.host import Host
 from sweepstone.runners.slot import Slot

@@ -1,62 +1,26 @@
-"""The CPU, the GPUs and their energy sensors."""
+"""What `doctor` says about NVIDIA GPUs."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
-import psutil
-
-from sweepstone.doctor.finding import Finding
-from sweepstone.monitor import nvml, rapl
-from sweepstone.monitor.devices import Device, cpu_device, installed_gpus, physical_cores, visible_gpus
-from sweepstone.monitor.flags import ADVICE, tolerated_load
-from sweepstone.monitor.gpu import Gpu
-from sweepstone.monitor.gpu_users import describe_process
-from sweepstone.monitor.watch import Monitor
+from sweepstone.devices.findings import energy_finding
+from sweepstone.devices.flags import ADVICE
+from sweepstone.devices.kind import Device
+from sweepstone.devices.nvidia import nvml
+from sweepstone.devices.nvidia.gpu import Gpu
+from sweepstone.devices.nvidia.visible import installed_gpus, visible_cards
+from sweepstone.devices.users import describe_process
+from sweepstone.devices.watch import Monitor
+from sweepstone.finding import Finding
 
 # What the CUDA 13 wheels in the locks need.
 MIN_DRIVER = 580
 MIN_CAPABILITY = (7, 5)
 
-_LOAD_WINDOW_S = 0.3
 _LOST = "Look for Xid errors in `dmesg`, and reboot the host."
 
 
-def processor() -> list[Finding]:
-    device, cores = cpu_device(), physical_cores()
-    detail = f"{device.name}, {cores} usable {'core' if cores == 1 else 'cores'}"
-    load = psutil.cpu_percent(_LOAD_WINDOW_S) / 100 * (os.cpu_count() or 1)
-    if load > tolerated_load("cpu", cores):
-        fix = "Stop them before a sweep, or its cells will be flagged cpu_busy."
-        found = Finding("CPU", "problem", f"{detail}; other processes keep {load:.1f} busy", fix)
-    else:
-        found = Finding("CPU", "ok", detail)
-
-    monitor = Monitor(device)
-    if isinstance(monitor.problem, rapl.NoPermission):
-        fix = (
-            f"sudo chmod a+r {rapl.rapl_folder()}/intel-rapl:*/energy_uj (until the next boot; the counters "
-            "let any local user infer what other processes compute)"
-        )
-    else:
-        fix = (
-            "On Intel or AMD hardware: sudo modprobe intel_rapl_msr. In a container, mount the counters and "
-            "set SWEEPSTONE_RAPL_DIR. Most virtual machines have none. Times do not need them."
-        )
-    return [found, _energy("CPU energy", monitor, fix)]
-
-
-def _energy(topic: str, monitor: Monitor, fix: str) -> Finding:
-    if monitor.sensor is None:
-        return Finding(topic, "absent", str(monitor.problem), fix)
-    seen = monitor.observe_rest()
-    if seen.power_w is None:
-        fix = "Energy will be null while this lasts. Try again on an idle host, then reload the driver."
-        return Finding(topic, "problem", str(seen.no_energy_reason), fix)
-    return Finding(topic, "ok", f"{seen.power_w:.0f} W now ({seen.energy_source})")
-
-
-def gpus() -> list[Finding]:
+def findings() -> list[Finding]:
     try:
         nvml.load()
     except nvml.NoDriver as error:
@@ -65,7 +29,7 @@ def gpus() -> list[Finding]:
             return [Finding("GPU", "problem", str(error), fix)]
         fix = f"Cells run on the CPU. For an NVIDIA GPU, install driver {MIN_DRIVER} or newer."
         return [Finding("GPU", "absent", str(error), fix)]
-    installed, visible = installed_gpus(), visible_gpus()
+    installed, visible = installed_gpus(), visible_cards()
     if not installed:
         fix = "Check `nvidia-smi -L`. A container needs `--gpus all`."
         return [Finding("GPU", "absent", "the NVIDIA driver shows no GPU", fix)]
@@ -84,11 +48,11 @@ def _gpu(topic: str, device: Device | None, visible: bool) -> list[Finding]:
         fix = "To use it, add its UUID to CUDA_VISIBLE_DEVICES, or unset that."
         return [Finding(topic, "absent", f"{detail}; hidden by CUDA_VISIBLE_DEVICES", fix)]
     monitor = Monitor(device)
-    if (gpu := monitor.gpu) is None:
+    if not isinstance(gpu := monitor.gpu, Gpu):
         return [Finding(topic, "problem", f"{detail}; {monitor.problem}", _LOST)]
 
     fix = "Energy needs a whole GPU whose power `nvidia-smi -q -d POWER` shows to this user."
-    found = [_usable(topic, detail, device, gpu), _energy(f"{topic} energy", monitor, fix)]
+    found = [_usable(topic, detail, device, gpu), energy_finding(f"{topic} energy", monitor, fix)]
     if pids := gpu.compute_pids():
         names = ", ".join(map(describe_process, pids))
         fix = "Unless that is a running sweep, stop it, or choose a free GPU with CUDA_VISIBLE_DEVICES."

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sweepstone.monitor.energy import Reading, mean_power_w
-from sweepstone.monitor.sensor import NoEnergy, Sensor
+from sweepstone.devices.energy import Reading, mean_power_w
+from sweepstone.devices.sensor import NoEnergy, Sensor
 
 COUNTER = Sensor("counter", list, is_counter=True, lag_s=0.1, poll_s=0.02, min_window_s=1.0)
 

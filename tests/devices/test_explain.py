@@ -5,9 +5,9 @@ import statistics
 import pytest
 from scipy import stats
 
-from sweepstone.monitor import flags
-from sweepstone.monitor.explain import explain
-from sweepstone.monitor.watch import Observation
+from sweepstone.devices import flags
+from sweepstone.devices.explain import explain
+from sweepstone.devices.watch import Observation
 
 METERED = Observation(0.2, 200.0, 50.0, "nvml counter")
 STEADY = [1e-3 * (1 + 0.01 * math.sin(index)) for index in range(90)]

@@ -3,7 +3,7 @@ import os
 import pytest
 from nvml_support import simulate_gpus
 
-from sweepstone.monitor.devices import cpu_device, physical_cores
+from sweepstone.devices.cores import cpu_device, physical_cores
 
 
 def selected(on_host, gpus, selections, **variables):

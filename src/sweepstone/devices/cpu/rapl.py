@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from sweepstone.monitor.sensor import NoEnergy, Sensor
+from sweepstone.devices.sensor import NoEnergy, Sensor
 
 
 class NoPermission(NoEnergy):

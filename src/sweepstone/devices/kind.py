@@ -1,0 +1,57 @@
+"""What the host needs to know about a kind of device."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from sweepstone.devices.sensor import Sensor
+from sweepstone.finding import Finding
+
+
+@dataclass(frozen=True)
+class Device:
+    #: The name of its `Kind`.
+    kind: str
+    name: str
+    uuid: str | None = None
+    driver: str | None = None
+
+
+class Reader:
+    """One device, as the host sees it while a cell runs. Making one raises NoEnergy if it is lost."""
+
+    #: Whether `throttles` and `compute_pids` have anything to tell.
+    has_state = False
+
+    def sensor(self) -> Sensor:
+        """Raises NoEnergy if there is none."""
+        raise NotImplementedError
+
+    def throttles(self) -> frozenset[str]:
+        """What is slowing its clock."""
+        return frozenset()
+
+    def compute_pids(self) -> list[int]:
+        """The processes that compute on it, numbered as the host's kernel numbers them."""
+        return []
+
+
+@dataclass(frozen=True)
+class Access:
+    """What gives a cell one device and hides the others."""
+
+    #: For a process on the host. In a container these are unset.
+    variables: Mapping[str, str] = field(default_factory=dict)
+    #: Docker's host settings.
+    container: Mapping[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Kind:
+    #: The `device` column. The harness has a kind of the same name.
+    name: str
+    visible: Callable[[], list[Device]]
+    reader: Callable[[Device], Reader]
+    #: What `doctor` says about it.
+    findings: Callable[[], list[Finding]]
+    access: Callable[[Device], Access] = lambda device: Access()

@@ -1,0 +1,7 @@
+"""NVIDIA GPUs."""
+
+from sweepstone.harness.devices import Kind
+
+KIND = Kind(
+    "cuda", "an NVIDIA GPU", variables={"JAX_PLATFORMS": "cuda"}, hidden_by={"CUDA_VISIBLE_DEVICES": ""}
+)

@@ -1,1 +1,0 @@
-"""What the host sees while a cell runs: devices, energy, and reasons to doubt a time."""
