@@ -72,7 +72,7 @@ def measure(root: Path, slowed: bool) -> None:
         run = Run(new_run_id(now), "slowed" if slowed else "plain", now)
         with Host(plan) as host, RunWriter(root, run) as writer:
             for cell in plan.cells:
-                result = host.measure(cell)
+                (result,) = host.measure([cell])
                 if result.row["status"] != "ok":
                     raise SystemExit(f"{cell.name}: {result.row['reason']}")
                 writer.add(result)

@@ -8,17 +8,11 @@ import argparse
 import subprocess
 import sys
 from functools import partial
-from pathlib import Path
 from statistics import median
 
-from uv import find_uv_bin
-from whole_commands import SWEEPSTONE, Workspace, interleaved, write_noop_sweep
+from whole_commands import SWEEPSTONE, Workspace, interleaved, peer, write_noop_sweep
 
-from sweepstone.environments.index import index_variables
-from sweepstone.environments.python import require_python
-from sweepstone.environments.tools import run_tool
 from sweepstone.flows.server.process import TEMPORARY
-from sweepstone.paths import cache_dir
 
 PLAIN_PREFECT = """
 import subprocess, sys, time
@@ -90,18 +84,6 @@ class Cell(reframe.RunOnlyRegressionTest):
     def ran(self):
         return True
 """
-
-
-def peer(package: str, program: str) -> Path:
-    folder = cache_dir() / "peers" / package
-    if not (folder / "installed").exists():
-        uv = find_uv_bin()
-        run_tool(package, [uv, "venv", "--clear", "--python", require_python(), folder])
-        run_tool(
-            package, [uv, "pip", "install", "--compile-bytecode", "-p", folder, package], index_variables()
-        )
-        (folder / "installed").touch()
-    return folder / "bin" / program
 
 
 def main() -> None:

@@ -9,7 +9,13 @@ from pathlib import Path
 from time import monotonic
 from typing import Self, TypeVar
 
+from uv import find_uv_bin
+
+from sweepstone.environments.index import index_variables
+from sweepstone.environments.python import require_python
+from sweepstone.environments.tools import run_tool
 from sweepstone.flows.server.address import TELEMETRY_OFF
+from sweepstone.paths import cache_dir
 
 T = TypeVar("T")
 
@@ -42,6 +48,21 @@ class Workspace:
         start_s = monotonic()
         self.finish(self.start(*command, **variables))
         return monotonic() - start_s
+
+
+def peer(package: str, program: str, *others: str) -> Path:
+    """A program of a package that is installed into Sweepstone's cache on first use."""
+    folder = cache_dir() / "peers" / package
+    if not (folder / "installed").exists():
+        uv = find_uv_bin()
+        run_tool(package, [uv, "venv", "--clear", "--python", require_python(), folder])
+        run_tool(
+            package,
+            [uv, "pip", "install", "--compile-bytecode", "-p", folder, package, *others],
+            index_variables(),
+        )
+        (folder / "installed").touch()
+    return folder / "bin" / program
 
 
 def write_noop_sweep(folder: Path, cells: int) -> Path:

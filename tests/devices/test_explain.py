@@ -13,7 +13,9 @@ METERED = Observation(0.2, 200.0, 50.0, "nvml counter")
 STEADY = [1e-3 * (1 + 0.01 * math.sin(index)) for index in range(90)]
 
 
-def explained(repeats=(STEADY,) * 3, seen=METERED, ceiling=100.0, other_cpu_cores=0.1, **columns):
+def explained(
+    repeats=(STEADY,) * 3, seen=METERED, ceiling=100.0, other_cpu_cores=0.1, margin=None, **columns
+):
     medians = [statistics.median(times) for times in repeats]
     time_s = statistics.median(medians)
     row = {"device": "cpu", "threads": 8, "time_s": time_s, "repeat_times_s": medians}
@@ -21,8 +23,13 @@ def explained(repeats=(STEADY,) * 3, seen=METERED, ceiling=100.0, other_cpu_core
         width = stats.t.ppf(0.975, len(medians) - 1) * stats.sem([math.log(value) for value in medians])
         row |= {"time_ci_low_s": time_s / math.exp(width), "time_ci_high_s": time_s * math.exp(width)}
     row |= {"gflop_per_s": 0.05 / time_s, "items_per_s": 4 / time_s, **columns}
-    outcomes = [{"samples": {"time_s": times}, "other_cpu_cores": other_cpu_cores} for times in repeats]
-    return explain(row, outcomes, seen if isinstance(seen, list) else [seen] * len(repeats), ceiling)
+    outcomes = [
+        {"samples": {"time_s": times}, "other_cpu_cores": other_cpu_cores, "load_window_s": 0.09}
+        for times in repeats
+    ]
+    return explain(
+        row, outcomes, seen if isinstance(seen, list) else [seen] * len(repeats), ceiling, margin, 0.01
+    )
 
 
 def scaled(*factors):
@@ -69,6 +76,7 @@ def test_a_sensor_that_fails_in_one_repeat_nulls_all_that_derives_from_energy():
 RAISED = [
     ("unstable", {"repeats": scaled(1, 1.1, 1.3)}, "30% longer"),
     ("unstable", {"repeats": [[1e-3, 1.5e-3, 2e-3] * 10]}, "middle half"),
+    ("unstable", {"margin": 0.08}, "known only to ±8%"),
     ("drift", {"repeats": [ramp(1.3)] * 3}, "rose"),
     ("drift", {"repeats": [ramp(0.75)]}, "fell"),
     ("throttled", {"seen": [Observation(throttles={"temperature": 0.9}), METERED, METERED]}, "for 30%"),
@@ -103,6 +111,8 @@ def test_the_warnings_that_can_be_raised_are_those_with_advice():
         pytest.param({"other_cpu_cores": 1.0, "threads": 1}, id="load on spare cores"),
         pytest.param({"other_cpu_cores": 3.0, "device": "cuda"}, id="cells on three other GPUs"),
         pytest.param({"other_cpu_cores": None}, id="load unknown"),
+        pytest.param({"repeats": [STEADY], "other_cpu_cores": 5.0}, id="load over too short a time"),
+        pytest.param({"repeats": scaled(1, 1.5, 2), "margin": 0.01}, id="a firm ratio on an unsteady host"),
         pytest.param({"ceiling": 45.0}, id="a little above the ceiling"),
         pytest.param({"ceiling": None}, id="no ceiling"),
     ],

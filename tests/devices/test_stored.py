@@ -27,7 +27,7 @@ MEASURE = """
     run = Run("run", "test", datetime.now(UTC))
     with RunWriter(Path(os.environ["SWEEPSTONE_STORE"]), run) as writer, Host(plan, "local") as host:
         for cell in plan.cells:
-            writer.add(host.measure(cell))
+            writer.add(host.measure([cell])[0])
         writer.finish()
     show(None)
 """

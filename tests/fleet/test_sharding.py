@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from sweepstone.flows.fleet.mail import PART_CHARACTERS, pack, unpack
-from sweepstone.flows.fleet.roster import Hardware
-from sweepstone.flows.fleet.sharding import SHORTEST_SHARD_S, Backlog, History
+from sweepstone.schedule.groups import groups_of
+from sweepstone.schedule.shards import SHORTEST_SHARD_S, Backlog, Hardware, History
 from sweepstone.sweep import plan_sweep
 
 H100, A100, LAPTOP = Hardware("EPYC", "H100"), Hardware("Xeon", "A100"), Hardware("M4")
@@ -19,14 +19,14 @@ def drain(backlog, hardware, slots):
 
 
 @given(st.integers(1, 8), st.lists(st.floats(0.1, 60), min_size=len(ON_GPU), max_size=len(ON_GPU)))
-def test_every_cell_is_in_one_shard_and_slots_end_together(count, durations):
+def test_every_group_is_whole_in_one_shard_and_slots_end_together(count, durations):
     cost, slots = {cell.cell_id: s for cell, s in zip(ON_GPU, durations, strict=True)}, {H100: count}
     shards = drain(Backlog(PLAN, ON_GPU, slots, History(duration_s=cost)), H100, slots)
-    assert [cell for shard in shards for cell in shard] == ON_GPU
+    assert [group for shard in shards for group in shard] == groups_of(ON_GPU)
     ends = [0.0] * count
     for shard in shards:
-        heapq.heapreplace(ends, ends[0] + sum(cost[cell.cell_id] for cell in shard))
-    assert max(ends) - min(ends) <= SHORTEST_SHARD_S + max(durations)
+        heapq.heapreplace(ends, ends[0] + sum(cost[cell.cell_id] for group in shard for cell in group))
+    assert max(ends) - min(ends) <= SHORTEST_SHARD_S + 2 * max(durations)
 
 
 def test_a_series_stays_on_its_kind_of_device():
@@ -36,7 +36,14 @@ def test_a_series_stays_on_its_kind_of_device():
     )
     backlog = Backlog(PLAN, ON_GPU, slots, history)
     assert not drain(backlog, H100, slots) and not drain(backlog, LAPTOP, slots) and not backlog.moved
-    assert sum(map(len, drain(backlog, A100, slots))) == len(ON_GPU)
+    assert sum(map(len, drain(backlog, A100, slots))) == len(groups_of(ON_GPU))
+
+
+def test_a_new_cell_joins_its_rivals_on_their_kind_of_device():
+    slots, (old, new) = {H100: 1, A100: 1}, groups_of(ON_GPU)[0]
+    history = History({cell.cell_id: Counter({("cuda", "H100"): 1}) for cell in ON_GPU[1:30]})
+    history.kinds[old.cell_id] = Counter({("cuda", "A100"): 1})
+    assert drain(Backlog(PLAN, ON_GPU, slots, history), A100, slots) == [[[old, new]]]
 
 
 def test_a_series_moves_with_a_notice_when_its_device_is_gone():

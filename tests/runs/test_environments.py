@@ -164,5 +164,5 @@ def test_a_change_of_openblas_s_kernels_is_stored_and_named(monkeypatch):
     for size in ("256", "512"):
         monkeypatch.setenv("OPENBLAS_L2_SIZE", size)
         with Host(plan, "local") as host:
-            rows.append(defaultdict(lambda: None, host.measure(plan.cells[0]).row))
+            rows.append(defaultdict(lambda: None, host.measure(plan.cells)[0].row))
     assert "tuning OPENBLAS_L2_SIZE=256 → OPENBLAS_L2_SIZE=512" in context_changes(*rows)

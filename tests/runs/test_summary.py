@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.signal import lfilter
 
-from sweepstone.analysis.summary import confidence_interval, measured_columns
+from sweepstone.analysis.paired import Estimate
+from sweepstone.analysis.summary import measured_columns, time_of_repeats
 from sweepstone.redaction import redact
 from sweepstone.report import markdown, units
 
@@ -27,15 +29,21 @@ def outcome(time_s, calls=1):
 
 
 def test_the_interval_matches_a_worked_example():
-    low, high = confidence_interval([1.0, math.e, math.e**2])
-    assert (math.log(low), math.log(high)) == pytest.approx((1 - 4.302653 / 3**0.5, 1 + 4.302653 / 3**0.5))
-    assert confidence_interval([1.0]) == (None, None)
+    estimate, margin = time_of_repeats([1.0, math.e, math.e**2]), 4.302653 * (4 / 3) ** 0.5
+    assert (math.log(estimate.low), math.log(estimate.high)) == pytest.approx((1 - margin, 1 + margin))
+    assert time_of_repeats([1.0]) == Estimate(1.0)
 
 
-def test_the_interval_covers_the_truth_95_times_in_100():
-    draws = np.random.default_rng(0).lognormal(0, 0.05, (4000, 3))
-    assert np.mean([low < 1 < high for low, high in map(confidence_interval, draws)]) == pytest.approx(
-        0.95, abs=0.012
+@pytest.mark.parametrize("repeats", [3, 60])
+def test_the_interval_holds_the_next_run_on_a_host_that_drifts(repeats):
+    rng = np.random.default_rng(0)
+    # The host forgets its speed within a third of a run.
+    drift = lfilter([1], [1, -math.exp(-3 / repeats)], rng.normal(0, 0.1 / repeats**0.5, 1000 * repeats))
+    runs = [
+        time_of_repeats(run) for run in np.exp(drift + rng.normal(0, 0.02, len(drift))).reshape(-1, repeats)
+    ]
+    assert (
+        np.mean([run.low < later.value < run.high for run, later in zip(runs, runs[5:], strict=False)]) > 0.88
     )
 
 
@@ -44,6 +52,7 @@ def test_statistics_stay_within_their_samples(repeats):
     row = measured_columns([outcome(samples) for samples in repeats])
     every = [time_s for samples in repeats for time_s in samples]
     assert min(every) <= row["time_s"] <= max(every)
+    assert len(repeats) == 1 or row["time_ci_low_s"] <= row["time_s"] <= row["time_ci_high_s"]
     assert row["time_p90_s"] <= row["time_p99_s"] <= row["time_p999_s"] <= max(every)
     assert [row["time_p90_s"], row["time_p999_s"]] == pytest.approx(np.percentile(every, [90, 99.9]).tolist())
     assert (row["repeats"], row["samples"]) == (len(repeats), len(every))

@@ -30,11 +30,12 @@ class Estimate:
     degrees: int = 0
 
     @classmethod
-    def around(cls, log: float, error: float, degrees: int) -> Self:
+    def around(cls, value: float, error: float, degrees: int) -> Self:
+        """`error` is the standard error of the value's logarithm."""
         from scipy.special import stdtrit  # It is slow to import, and a single repeat does without.
 
-        margin = float(stdtrit(degrees, 0.975)) * error
-        return cls(math.exp(log), math.exp(log - margin), math.exp(log + margin), degrees)
+        factor = math.exp(float(stdtrit(degrees, 0.975)) * error)
+        return cls(value, value / factor, value * factor, degrees)
 
     @property
     def margin(self) -> float:
@@ -95,4 +96,4 @@ def ratio_of_rounds(values: Sequence[float]) -> Estimate:
     # Neighbouring rounds that agree tell less than independent ones. Those that alternate tell no more.
     likeness = min(max(float(residuals[1:] @ residuals[:-1]) / squares, 0.0), 0.6) if squares else 0.0
     variance = squares / (len(kept) * (len(kept) - 1)) * (1 + likeness) / (1 - likeness)
-    return Estimate.around(float(kept.mean()), _ALLOWANCE * math.sqrt(variance), degrees_of(count))
+    return Estimate.around(math.exp(kept.mean()), _ALLOWANCE * math.sqrt(variance), degrees_of(count))

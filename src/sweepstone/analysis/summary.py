@@ -1,6 +1,5 @@
 """From the outcomes of a cell's repeats to the columns, phases and samples that are stored."""
 
-import dataclasses
 import math
 import statistics
 from collections.abc import Sequence
@@ -31,9 +30,7 @@ def time_of_repeats(medians_s: Sequence[float]) -> Estimate:
     logs = np.log(np.maximum(medians_s, 1e-12))
     stretches = [np.median(part) for part in np.array_split(logs, min(len(logs), _STRETCHES))]
     error = float(np.std(stretches, ddof=1)) * math.sqrt(1 + 1 / len(stretches))
-    return dataclasses.replace(
-        Estimate.around(float(np.median(logs)), error, len(stretches) - 1), value=time_s
-    )
+    return Estimate.around(time_s, error, len(stretches) - 1)
 
 
 def time_estimate(outcomes: Sequence[Outcome]) -> Estimate:

@@ -1,0 +1,181 @@
+"""How well a ratio is known, on code whose true ratio is 1 or 1.03: python benchmarks/pairing.py
+
+Each kind of step comes in several sizes, and each size three times: a baseline, the same code again, and one
+with 3% more work. In Sweepstone the three are one group, each in an environment of its own. The tools run at
+their default settings, but for pyperf's `--fast`, and take turns from one kind of step to the next. Each is
+timed as a whole command.
+"""
+
+import argparse
+import json
+import shutil
+import subprocess
+import sys
+from collections import defaultdict
+from contextlib import ExitStack
+from itertools import product
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+from whole_commands import SWEEPSTONE, Workspace, peer
+
+from sweepstone.environments.locks import Lock
+
+SIDES = ("base", "same", "more")
+# Any package will do that makes each side an environment, and so a warm parent or container, of its own.
+EXTRA = {"base": [], "same": ["six"], "more": ["mdurl"]}
+
+PROBLEM = """
+import pairing_steps
+from sweepstone import Problem
+
+twin = Problem("twin", params={"kind": "python", "size": 1})
+
+@twin.on("numpy", "torch", "jax")
+def build(cell):
+    return pairing_steps.step(cell.params["kind"], cell.params["size"], cell.framework)
+"""
+
+PYTEST = """
+import json, pathlib, pytest, pairing_steps
+
+@pytest.mark.parametrize("case", json.loads(pathlib.Path("cases.json").read_text()))
+def test_twin(benchmark, case):
+    kind, size, side = case.split()
+    benchmark(pairing_steps.step(kind, int(size), side))
+"""
+
+PYPERF = """
+import json, pathlib, pyperf, pairing_steps
+
+runner = pyperf.Runner()
+for case in json.loads(pathlib.Path("cases.json").read_text()):
+    kind, size, side = case.split()
+    runner.bench_func(case, pairing_steps.step(kind, int(size), side))
+"""
+
+BURSTS = """
+import random, time
+random.seed(0)
+while True:
+    end = time.monotonic() + random.expovariate(1 / 0.3)
+    while time.monotonic() < end:
+        pass
+    time.sleep(random.expovariate(1 / 0.3))
+"""
+
+
+class Ratio(NamedTuple):
+    side: str
+    value: float
+    low: float
+    high: float
+
+
+def sweepstone(space: Workspace, kind: str, options: argparse.Namespace) -> tuple[float, list[Ratio]]:
+    base = kind if kind in ("torch", "jax") else "numpy"
+    sweep = {
+        "matrix": {"framework": SIDES, "problem": "twin"},
+        "params": {"twin": {"kind": kind, "size": options.sizes}},
+        "problems": ["twin.py"],
+        "environments": {side: {"base": base, "requirements": EXTRA[side]} for side in SIDES},
+        "runner": options.runner,
+        "device": "cpu",
+    }
+    (space.folder / "sweep.yaml").write_text(json.dumps(sweep))
+    space.time_s(SWEEPSTONE, "build", "--sweep", "sweep.yaml")
+    store = (options.keep or space.folder) / kind
+    time_s = space.time_s(SWEEPSTONE, "run", "sweep.yaml", "--store", store)
+    cells = pd.read_parquet(store / "cells").query("framework != 'base'")
+    columns = ["framework", "relative_time", "relative_time_ci_low", "relative_time_ci_high"]
+    return time_s, [Ratio(*row) for row in cells[columns].to_numpy()]
+
+
+def pytest_benchmark(space: Workspace, kind: str, options: argparse.Namespace) -> tuple[float, list[Ratio]]:
+    time_s = space.time_s(peer_python(), "-m", "pytest", "-q", "test_twin.py", "--benchmark-json=out.json")
+    found = json.loads((space.folder / "out.json").read_text())["benchmarks"]
+    return time_s, unpaired_ratios({entry["params"]["case"]: entry["stats"]["data"] for entry in found})
+
+
+def pyperf(space: Workspace, kind: str, options: argparse.Namespace) -> tuple[float, list[Ratio]]:
+    (space.folder / "out.json").unlink(missing_ok=True)
+    time_s = space.time_s(peer_python(), "perf_twin.py", "--fast", "--quiet", "-o", "out.json")
+    values = {
+        entry["metadata"]["name"]: [value for run in entry["runs"] for value in run.get("values", ())]
+        for entry in json.loads((space.folder / "out.json").read_text())["benchmarks"]
+    }
+    return time_s, unpaired_ratios(values)
+
+
+def peer_python() -> Path:
+    return peer("pytest-benchmark", "python", "pyperf", *Lock.of("numpy").pins)
+
+
+def unpaired_ratios(values: dict[str, list[float]]) -> list[Ratio]:
+    """The ratio of the medians, and Welch's interval for the ratio of the geometric means."""
+    ratios = []
+    for case, own in values.items():
+        kind, size, side = case.split()
+        if side != "base":
+            base = values[f"{kind} {size} base"]
+            interval = stats.ttest_ind(np.log(own), np.log(base), equal_var=False).confidence_interval()
+            ratios.append(Ratio(side, np.median(own) / np.median(base), *np.exp(interval)))
+    return ratios
+
+
+TOOLS = {"sweepstone": sweepstone, "pytest-benchmark": pytest_benchmark, "pyperf": pyperf}
+
+
+def summary(ratios: list[Ratio], time_s: float) -> str:
+    same, more = ([ratio for ratio in ratios if ratio.side == side] for side in ("same", "more"))
+    median, worst = np.percentile([abs(ratio.value - 1) for ratio in same], [50, 95])
+    covered, seen = sum(r.low <= 1 <= r.high for r in same), sum(ratio.low > 1 for ratio in more)
+    counts = f"{covered} of {len(same)} | {seen} of {len(more)}"
+    return f"{median:.2%} | {worst:.2%} | {counts} | {time_s / len(same) / len(SIDES):.1f}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--kinds", default="python,parse,sort,stream", help="also: torch, jax")
+    parser.add_argument("--sizes", type=int, nargs="+", default=[1, 2, 3, 4, 5, 6])
+    parser.add_argument("--tools", default=",".join(TOOLS))
+    parser.add_argument("--runner", default="venv")
+    parser.add_argument("--bursts", action="store_true", help="let another process take a core half the time")
+    parser.add_argument("--keep", type=lambda path: Path(path).absolute(), help="a folder for the stores")
+    options = parser.parse_args()
+
+    ratios, times_s, tools = defaultdict(list), defaultdict(float), options.tools.split(",")
+    with Workspace() as space, ExitStack() as stack:
+        shutil.copy(Path(__file__).with_name("pairing_steps.py"), space.folder)
+        for name, text in {"twin.py": PROBLEM, "test_twin.py": PYTEST, "perf_twin.py": PYPERF}.items():
+            (space.folder / name).write_text(text)
+        # Creates Prefect's database.
+        space.time_s(SWEEPSTONE, "run", "--framework=numpy", "--problem=gemm", "--param=n=8", "--repeats=1")
+        if options.bursts:
+            rival = stack.enter_context(
+                subprocess.Popen([sys.executable, "-c", BURSTS], start_new_session=True)
+            )
+            stack.callback(rival.kill)
+        for number, kind in enumerate(options.kinds.split(",")):
+            cases = [f"{kind} {size} {side}" for size, side in product(options.sizes, SIDES)]
+            (space.folder / "cases.json").write_text(json.dumps(cases))
+            for tool in np.roll(tools, number):
+                time_s, found = TOOLS[tool](space, kind, options)
+                ratios[tool] += found
+                times_s[tool] += time_s
+                print(f"{kind}, {tool}: {summary(found, time_s)}", file=sys.stderr)
+
+    print(
+        "| Tool | Error on identical code: median | 95th percentile | Intervals that cover 1 | 3% seen |",
+        end="",
+    )
+    print(" Seconds a cell |\n|---|--:|--:|--:|--:|--:|")
+    for tool in tools:
+        print(f"| {tool} | {summary(ratios[tool], times_s[tool])} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,267 @@
+"""Groups in real processes and containers. The steps wait for a clock, so their times are known."""
+
+import dataclasses
+import json
+import signal
+
+import numpy as np
+import pytest
+from cli_support import Background, alive, sweepstone, table, wait_until, write
+from run_support import RUNNERS, measure_sweep
+
+from sweepstone.active_run import ActiveRun, open_run
+from sweepstone.runners import turns
+from sweepstone.runners.memory import available_bytes
+from sweepstone.sweep import plan_sweep
+
+STEPS = """
+import fcntl, multiprocessing, os, threading, time
+from pathlib import Path
+import numpy as np
+from sweepstone import Problem, Timed, phase
+
+def wait(time_s):
+    end = time.monotonic() + time_s
+    while time.monotonic() < end:
+        pass
+
+def problem(build):
+    Problem(build.__name__, metrics=lambda cell, result: {"result": result}).on("numpy")(build)
+
+@problem
+def paced(cell):
+    print("pid", os.getpid())
+    kept = np.ones(2**24 if cell.framework == "b" else 1)
+    def step():
+        with phase(f"in_{cell.framework}"):
+            wait({"a": 1e-3, "b": 2e-3, "c": 1e-3}[cell.framework])
+        return len(kept)
+    return step
+
+@problem
+def spinning(cell):
+    # A helper process and a helper thread that never rest. Each notes when it was running.
+    def spin(name):
+        os.setsid() if name == "process" else None
+        with open(Path(cell.work_dir, f"{name}.txt"), "w", buffering=1) as file:
+            while True:
+                print(time.monotonic(), file=file)
+                time.sleep(5e-4)
+    multiprocessing.get_context("fork").Process(target=spin, args=["process"]).start()
+    threading.Thread(target=spin, args=["thread"], daemon=True).start()
+    others = [path for path in Path(cell.work_dir).parent.glob("*/*.txt") if path.parent != Path(cell.work_dir)]
+    def step():
+        time.sleep(0.01)
+        before = [path.stat().st_size for path in others]
+        time.sleep(0.02)
+        assert before == [path.stat().st_size for path in others], "a rival ran during this turn"
+        return len(others)
+    return step
+
+@problem
+def warming(cell):
+    born = time.monotonic()
+    return lambda: wait(2e-3 if cell.framework == "b" and time.monotonic() - born < 0.5 else 1e-3)
+
+@problem
+def patient(cell):
+    return lambda: time.sleep(0.1)
+
+@problem
+def faulty(cell):
+    calls = 0
+    def step():
+        nonlocal calls
+        calls += 1
+        if calls == 8 and cell.framework == "a":
+            [os.abort, lambda: time.sleep(1000), lambda: os.kill(os.getppid(), 9)][cell.batch_size - 1]()
+        wait(1e-3)
+    return step
+
+@problem
+def exclusive(cell):
+    # Room for one: the second that is alive fails as `batch_size` says.
+    held = open(Path(cell.work_dir).parent / "room", "w")
+    try:
+        fcntl.flock(held, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError:
+        raise [MemoryError, OSError][cell.batch_size - 1]("taken")
+    return lambda: wait(1e-3) or held.fileno()
+
+@problem
+def elsewhere(cell):
+    return lambda: Timed(None, {"a": 1.0, "b": 3.0, "c": 1.0}[cell.framework])
+
+@problem
+def held_up(cell):
+    if os.environ.get("HANG") and cell.batch_size == 2 and cell.framework == "c":
+        Path("hanging").touch()
+        time.sleep(1000)
+    return lambda: wait(1e-3)
+"""
+AUTO = {"samples": "auto", "warmup": "auto"}
+
+
+def write_sweep(folder, problem, frameworks="a, b"):
+    sweep = f"""
+        matrix: {{framework: [{frameworks}], problem: {problem}}}
+        environments: {{a: {{base: numpy}}, b: {{base: numpy}}, c: {{base: numpy}}}}
+        problems: [steps.py]
+        pass_env: [HANG]
+    """
+    write(folder, steps_py=STEPS, sweep_yaml=sweep)
+    return folder / "sweep.yaml"
+
+
+def measure(folder, problem, frameworks="a, b", **options):
+    options = {"runner": "local", **options}
+    return measure_sweep(write_sweep(folder, problem, frameworks), folder / "results", **options)
+
+
+def steps_of(folder, warmup=False):
+    return table(folder / "results", "samples").query("phase == 'step' and warmup == @warmup")
+
+
+@pytest.mark.parametrize("runner", [*RUNNERS, "local"])
+def test_cells_take_turns_in_new_processes_and_keep_what_is_their_own(tmp_path, runner):
+    cells = measure(tmp_path, "paced", runner=runner, repeats=3, min_time_s=0.05, **AUTO).set_index(
+        "framework"
+    )
+    assert set(zip(cells.pairing, cells.stopped_by, cells.repeats, strict=True)) == {("turns", "repeats", 3)}
+    assert set(cells.baseline_cell_id) == {cells.cell_id["a"]}
+    assert dict(cells.relative_time) == {"a": 1, "b": pytest.approx(2, rel=0.1)}
+    assert cells.relative_time_ci_low["b"] <= cells.relative_time["b"] <= cells.relative_time_ci_high["b"]
+    assert cells.peak_host_bytes["b"] - cells.peak_host_bytes["a"] == pytest.approx(2**27, rel=0.1)
+    phases = table(tmp_path / "results", "phases").set_index("cell_id").phase
+    assert [phases[cell_id] for cell_id in cells.cell_id] == ["in_a", "in_b"]
+    logs = "".join((tmp_path / "results" / log).read_text() for log in cells.log)
+    assert len({line for line in logs.splitlines() if line.startswith("pid")}) == 6
+
+    samples = steps_of(tmp_path).sort_values("start_s")
+    assert (samples.start_s.diff()[1:].to_numpy() >= samples.time_s.to_numpy()[:-1]).all()
+    assert samples[["repeat", "turn"]].apply(tuple, axis=1).is_monotonic_increasing
+    assert (samples.groupby(["repeat", "turn"]).cell_id.nunique() == 2).all() and samples.turn.max() >= 2
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+def test_a_waiting_cell_s_threads_and_processes_do_not_run(tmp_path, runner):
+    cells = measure(tmp_path, "spinning", runner=runner, samples=6)
+    assert list(cells.status) == ["ok", "ok"], list(cells.reason)
+    assert json.loads(cells.metrics.iloc[1]) == {"result": 2}
+
+
+def test_rounds_go_on_until_the_resolution_or_the_budget_and_the_row_says_which(tmp_path):
+    options = {"repeats": "auto", "min_time_s": 0.01, **AUTO}
+    fine = measure(tmp_path, "paced", "a, c", resolution="25%", **options)
+    assert set(fine.stopped_by) == {"resolution"} and 12 <= fine.repeats.iloc[0] < 60
+    short = measure(tmp_path, "paced", "a, c", resolution="0.00001%", budget=0.1, **options)
+    assert set(short.stopped_by) == {"budget"} and 3 <= short.repeats.iloc[0] <= 10
+    alone = measure(tmp_path, "paced", "a", resolution="25%", **options).iloc[0]
+    assert (alone.pairing, alone.stopped_by) == ("none", "resolution") and np.isnan(alone.relative_time)
+
+
+@pytest.mark.parametrize("pairing", ["turns", "rounds", "none"])
+def test_exact_counts_keep_their_meaning(tmp_path, pairing):
+    cells = measure(tmp_path, "paced", repeats=2, samples=13, warmup=3, pairing=pairing)
+    assert set(cells.pairing) == {pairing} and list(cells.relative_time.isna()) == [pairing == "none"] * 2
+    for warmup, count in ((False, 13), (True, 3)):
+        assert list(steps_of(tmp_path, warmup).groupby(["cell_id", "repeat"]).size()) == [count] * 4
+    assert set(steps_of(tmp_path).turn.notna()) == {pairing == "turns"}
+
+
+def test_short_rounds_do_not_measure_a_slow_start(tmp_path):
+    cells = measure(tmp_path, "warming", repeats="auto", budget=0.1, **AUTO)
+    assert list(cells.time_s) == pytest.approx([1e-3, 1e-3], rel=0.1)
+    assert max(cells.repeat_times_s.iloc[1]) < 1.5e-3
+
+
+def test_waiting_does_not_count_toward_the_timeout(tmp_path):
+    cells = measure(tmp_path, "patient", "a, b, c", samples=10, timeout=2.5)
+    assert list(cells.status) == ["ok"] * 3 and steps_of(tmp_path).start_s.max() > 2.5
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+def test_a_crash_or_a_hang_costs_the_other_cells_nothing(tmp_path, runner):
+    options = {"batch_size": [1, 2, 3], "repeats": 2, "samples": 20, "timeout": 2}
+    cells = measure(tmp_path, "faulty", "a, b, c", runner=runner, **options)
+    assert list(cells.query("framework == 'a'").status) == ["crashed", "timeout", "crashed"]
+    others = cells.query("framework != 'a'")
+    assert set(zip(others.status, others.pairing, others.samples, strict=True)) == {("ok", "turns", 40)}
+    assert set(others.baseline_cell_id) == set(cells.query("framework == 'b'").cell_id)
+
+
+def test_a_cell_that_fails_only_beside_a_neighbour_is_measured_without_it(tmp_path):
+    cells = measure(tmp_path, "exclusive", batch_size=[1, 2], repeats=2)
+    assert set(zip(cells.status, cells.pairing, cells.repeats, strict=True)) == {("ok", "rounds", 2)}
+    reasons = [json.loads(notes)["pairing"] for notes in cells.notes]
+    assert "too little memory" in reasons[0] and "cannot start" in reasons[2]
+
+
+def test_a_group_that_would_not_fit_is_not_started_together(tmp_path, monkeypatch):
+    monkeypatch.setattr(turns, "available_bytes", lambda: 2**27)
+    cells = measure(tmp_path, "paced", "b, a", repeats=2)
+    assert set(cells.pairing) == {"rounds"} and cells.relative_time.iloc[1] < 1
+
+
+def test_a_control_group_s_limit_counts_as_the_memory_there_is(tmp_path):
+    write(tmp_path / "sys/fs/cgroup/job", memory_max="1000", memory_stat="anon 300\nfile 600\nshmem 50")
+    write(tmp_path / "sys/fs/cgroup/job/step", memory_max="max")
+    (tmp_path / "proc/self").mkdir(parents=True)
+    (tmp_path / "proc/self/cgroup").write_text("0::/job/step\n")
+    assert available_bytes(tmp_path) == 650
+
+
+def test_steps_that_time_themselves_are_paired_by_rounds(tmp_path):
+    cells = measure(tmp_path, "elsewhere", repeats=2)
+    assert set(cells.pairing) == {"rounds"} and list(cells.relative_time) == pytest.approx([1, 3])
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+def test_commands_take_turns(tmp_path, runner):
+    sweep = {
+        "matrix": {"framework": "command", "problem": "nap", "precision": ["fp32", "fp64"]},
+        "commands": {"nap": ["sh", "-c", "case {precision} in fp32) sleep 0.02;; *) sleep 0.2;; esac"]},
+        "folder": str(tmp_path),
+    }
+    cells = measure_sweep(sweep, tmp_path / "results", runner=runner, samples=6)
+    assert set(cells.pairing) == {"turns"} and 1.5 < cells.relative_time.iloc[1] < 10.5
+
+
+def test_a_kill_loses_only_the_group_in_flight_and_leaves_no_stopped_process(tmp_path, server):
+    write_sweep(tmp_path, "held_up", "a, b, c")
+    arguments = ("sweep.yaml", "--runner=local", "--batch-size=1,2", "--repeats=2", "--samples=5")
+    with Background("run", *arguments, cwd=tmp_path, env={"HANG": 1}) as run:
+        wait_until((tmp_path / "hanging").exists, explain=lambda: run.output)
+        family = run.family()
+        run.process.send_signal(signal.SIGKILL)
+        wait_until(lambda: not alive(family), 20)
+    assert list(table(tmp_path / "results").batch_size) == [1, 1, 1]
+    sweepstone("run", "--resume=latest", cwd=tmp_path)
+    cells = table(tmp_path / "results")
+    assert len(cells) == 6 and set(cells.pairing) == {"turns"}
+
+
+def test_resuming_measures_a_group_s_unfinished_cells_with_their_baseline(tmp_path, server):
+    plan = plan_sweep(write_sweep(tmp_path, "paced", "a, c, b"), runner="local", repeats=2, samples=9)
+    with ActiveRun.new(plan, tmp_path / "results") as active, active.host() as host:
+        for cell, result in list(zip(plan.cells, host.measure(plan.cells), strict=True))[:2]:
+            active.record(cell, result)
+    sweepstone("run", "--resume=latest", cwd=tmp_path)
+    cells = table(tmp_path / "results").set_index("framework")
+    assert len(cells) == 3 and cells.started_at["a"] == cells.started_at["c"] < cells.started_at["b"]
+    assert set(cells.baseline_cell_id) == {cells.cell_id["a"]}
+    assert cells.relative_time["b"] == pytest.approx(2, rel=0.1)
+    assert list(steps_of(tmp_path).groupby("cell_id").size()) == [18] * 3
+
+
+def test_a_run_from_before_pairing_resumes_with_the_settings_that_it_had(tmp_path):
+    sweep, store = write_sweep(tmp_path, "paced"), tmp_path / "results"
+    plan = plan_sweep(sweep, repeats=3, min_time_s=0.5)
+    measure = {
+        k: v for k, v in plan.spec["measure"].items() if k not in ("pairing", "resolution", "budget_s")
+    }
+    plan = dataclasses.replace(plan, spec=plan.spec | {"measure": measure})
+    with ActiveRun.new(plan, store, source={"file": str(sweep), "options": {}}):
+        pass
+    with open_run(None, {}, store, "latest", None) as resumed:
+        assert (resumed.plan.settings.repeats, len(resumed.pending())) == (3, 2)

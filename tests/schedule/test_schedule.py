@@ -1,0 +1,125 @@
+"""The schedule, without a process."""
+
+from random import Random
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from sweepstone.schedule import rounds, turns, warmup
+from sweepstone.schedule.groups import groups_of, unfinished
+from sweepstone.schedule.turns import Progress
+from sweepstone.sweep import Settings, plan_sweep
+
+AUTO = Settings()
+PLAN = plan_sweep(
+    framework="torch,jax", problem="gemm", param="n=8,16", batch_size=[1, 2], precision="fp32,fp64"
+)
+step_times = st.lists(st.floats(2e-5, 1.0), min_size=2, max_size=5)
+
+
+@given(st.permutations(PLAN.cells))
+def test_groups_share_problem_parameters_and_batch_size_and_keep_their_order(cells):
+    groups = groups_of(cells)
+    assert [len(group) for group in groups] == [4] * 4
+    for group in groups:
+        assert len({(cell.params["n"], cell.batch_size) for cell in group}) == 1
+        assert group == [cell for cell in cells if cell in group]
+
+
+def test_unfinished_cells_are_measured_with_the_first_cell_that_is_ok():
+    a, b, c, d = group = groups_of(PLAN.cells)[0]
+    assert unfinished(group, set(), set()) == group
+    assert unfinished(group, {a.cell_id, b.cell_id}, {a.cell_id, b.cell_id}) == [a, c, d]
+    assert unfinished(group, {a.cell_id, b.cell_id}, {b.cell_id}) == [b, c, d]
+    assert unfinished(group, {cell.cell_id for cell in group}, {a.cell_id}) == []
+
+
+def test_the_first_round_is_in_order_and_the_others_are_shuffled():
+    random = Random(0)
+    assert rounds.order_of("abc", 0, random) == list("abc")
+    assert len({tuple(rounds.order_of("abc", number, random)) for number in range(1, 60)}) == 6
+
+
+@pytest.mark.parametrize(
+    ("settings", "start_s", "expected_s"),
+    [
+        (AUTO, 0.01, 0.05),
+        (AUTO, 0.3, 0.3),
+        (AUTO, 30, 0.5),
+        (Settings(min_time_s=2), 0.01, 2),
+        (Settings(repeats=3), 30, 0.5),
+        (Settings(repeats=3, min_time_s=0), 30, 0),
+    ],
+)
+def test_rounds_grow_with_the_cost_of_a_start_and_keep_what_was_asked(settings, start_s, expected_s):
+    assert rounds.round_time_s(settings, start_s) == expected_s
+
+
+@pytest.mark.parametrize(
+    ("settings", "count", "sampled_s", "margin", "reason"),
+    [
+        (AUTO, 3, 0.2, 0.001, None),
+        (AUTO, 30, 1.5, 0.009, "resolution"),
+        (AUTO, 30, 1.5, 0.011, None),
+        (AUTO, 80, 4.0, 0.011, "budget"),
+        (AUTO, 2, 60.0, 0.5, None),
+        (AUTO, 3, 90.0, 0.005, "resolution"),
+        (Settings(repeats=40), 39, 90.0, 0.0, None),
+        (Settings(repeats=2), 2, 0.0, 0.5, "repeats"),
+    ],
+)
+def test_when_a_group_stops(settings, count, sampled_s, margin, reason):
+    assert rounds.stop_reason(settings, count, sampled_s, lambda: margin) == reason
+
+
+def simulate_round(settings, round_s, steps_s):
+    progress = [Progress() for _ in steps_s]
+    while turn := turns.next_turn(settings, round_s, progress):
+        for index, step_s in enumerate(steps_s):
+            count, old = turn.samples or max(1, round(turn.time_s / step_s)), progress[index]
+            progress[index] = Progress(step_s, old.samples + count, old.sampled_s + count * step_s)
+    return progress
+
+
+@given(step_times, st.floats(0, 1))
+def test_every_repeat_samples_for_its_round(steps_s, round_s):
+    assert all(p.sampled_s >= round_s and p.samples >= 5 for p in simulate_round(AUTO, round_s, steps_s))
+
+
+@given(step_times, st.integers(1, 300), st.sampled_from(["auto", 0]))
+def test_an_exact_count_of_samples_is_exact(steps_s, samples, warm):
+    progress = simulate_round(Settings(samples=samples, warmup=warm), 60, steps_s)
+    assert {p.samples for p in progress} == {samples}
+
+
+def test_an_exact_warm_up_gets_no_further_calls():
+    assert turns.next_turn(AUTO, 1, [Progress(1e-3)]).refill_s is not None
+    assert turns.next_turn(Settings(warmup=2), 1, [Progress(1e-3)]).refill_s is None
+
+
+def test_what_keeps_a_group_from_taking_turns():
+    assert turns.why_no_turns(AUTO, False, 0.5) is turns.why_no_turns(AUTO, False, None) is None
+    assert "over 1 s" in turns.why_no_turns(AUTO, False, 2.0)
+    assert turns.why_no_turns(Settings(pairing="turns"), False, 2.0) is None
+    assert "times itself" in turns.why_no_turns(Settings(pairing="turns"), True, 0.1)
+    assert turns.has_room(2**30, 2**32) and not turns.has_room(2**30, 2**30)
+
+
+def course_of(*slow_starts_s, slow=1.2):
+    course = {}
+    for slow_s in slow_starts_s:
+        times_s = [slow * 1e-3] * round(slow_s / slow / 1e-3) + [1e-3] * round((0.8 - slow_s) / 1e-3)
+        course = warmup.with_repeat(course, times_s, [1] * len(times_s))
+    return course
+
+
+@given(st.floats(0.05, 0.65), st.floats(1.06, 20))
+def test_later_repeats_warm_up_past_a_slow_start(slow_s, slow):
+    assert slow_s <= warmup.warmup_s(AUTO, course_of(slow_s, slow=slow)) < 1.5 * slow_s + 0.15
+
+
+def test_one_quick_start_shows_that_a_slow_one_was_the_host():
+    assert warmup.warmup_s(AUTO, {}) == 0.8
+    assert warmup.warmup_s(AUTO, course_of(0.5)) > 0.5
+    assert warmup.warmup_s(AUTO, course_of(0.5, 0)) == warmup.warmup_s(Settings(warmup=3), {}) == 0
