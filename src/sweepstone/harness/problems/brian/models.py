@@ -21,12 +21,13 @@ from sweepstone.harness.problems.brian.activity import (
     spectral_peak_hz,
     time_steps,
 )
+from sweepstone.harness.problems.brian.constants import (
+    EXTRINSIC_CELLS,
+    PROJECTION_NEURONS,
+    STDP_INPUTS_PER_NEURON,
+    STDP_MAX_WEIGHT,
+)
 from sweepstone.harness.step import Step
-
-STDP_MAX_WEIGHT = 0.01
-STDP_INPUTS_PER_NEURON = 1000
-#: The mushroom body's inputs and outputs. Only the layer between them grows with `n`.
-PROJECTION_NEURONS = EXTRINSIC_CELLS = 100
 
 _DELAYS = ("homogeneous", "heterogeneous")
 # Brian indexes neurons and synapses with int32.

@@ -14,7 +14,7 @@ from brian2 import ms, mV, nS, second
 
 from sweepstone.harness.cell import Cell
 from sweepstone.harness.problems.brian.activity import DT_S
-from sweepstone.harness.problems.brian.models import (
+from sweepstone.harness.problems.brian.constants import (
     EXTRINSIC_CELLS,
     PROJECTION_NEURONS,
     STDP_INPUTS_PER_NEURON,

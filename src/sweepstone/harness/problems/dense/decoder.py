@@ -12,12 +12,10 @@ import numpy as np
 from sweepstone.harness.cell import PRECISIONS, Cell
 from sweepstone.harness.problems.dense import draws, operations
 from sweepstone.harness.problems.dense.model import Model, default_heads, require_whole_heads, tolerances
+from sweepstone.harness.problems.dense.operations import KEPT_LOGITS
 from sweepstone.harness.problems.dense.tape import Array, Tape
 
 ROTARY_BASE = 10_000
-# A step keeps the largest logit, as greedy decoding would, and this many of the first. All of them, for
-# every token, would be most of its memory.
-KEPT_LOGITS = 127
 
 
 def _hidden_width(dim: int) -> int:

@@ -16,14 +16,10 @@ from sweepstone.harness.checking import TOLERANCE
 from sweepstone.harness.problem import Problem, Verdict
 from sweepstone.harness.problems.dense import draws
 from sweepstone.harness.problems.dense.excerpt import Excerpt
+from sweepstone.harness.problems.dense.mode import MODES, is_training
 from sweepstone.harness.problems.dense.tape import Array, Tape
 
-MODES = ("inference", "training")
 HEAD_WIDTH = 64
-
-
-def is_training(cell: Cell) -> bool:
-    return cell.params.get("mode") == "training"
 
 
 def tolerances(*, fp32: float, fp16: float, bf16: float) -> dict[str, float]:

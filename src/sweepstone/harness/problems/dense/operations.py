@@ -11,6 +11,9 @@ from sweepstone.harness.problems.dense.tape import Array, Pullback
 EPSILON = 1e-5
 # With the usual 1e-5, a channel that barely varies over a small batch magnifies rounding errors 300 times.
 BATCH_EPSILON = 0.25
+# A decoder's step keeps the largest logit, as greedy decoding would, and this many of the first. All of them,
+# for every token, would be most of its memory.
+KEPT_LOGITS = 127
 # Attention takes this many queries at a time, so that its memory is linear in the sequence.
 QUERY_BLOCK = 256
 

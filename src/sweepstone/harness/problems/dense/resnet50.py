@@ -1,61 +1,20 @@
 """ResNet-50 v1.5, whose 3×3 convolutions carry the stride."""
 
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 
 from sweepstone.harness.cell import Cell
 from sweepstone.harness.problem import Skip
 from sweepstone.harness.problems.dense import draws, operations
-from sweepstone.harness.problems.dense.model import Model, is_training, tolerances
+from sweepstone.harness.problems.dense.mode import is_training
+from sweepstone.harness.problems.dense.model import Model, tolerances
+from sweepstone.harness.problems.dense.resnet50_layers import BLOCKS, STEM, Conv
 from sweepstone.harness.problems.dense.tape import Array, Tape
 
 CLASSES, FEATURES = 1000, 2048
 # Branches start small, as in training from scratch. At full scale rounding errors grow with every block.
 BRANCH_SCALE = 0.2
-
-
-@dataclass(frozen=True)
-class Conv:
-    """A convolution and the batch normalisation after it."""
-
-    name: str
-    channels: int
-    filters: int
-    kernel: int = 1
-    stride: int = 1
-
-    def multiply_adds(self, output_size: int) -> int:
-        return (output_size * self.kernel) ** 2 * self.channels * self.filters
-
-
-@dataclass(frozen=True)
-class Block:
-    reduce: Conv
-    spatial: Conv
-    expand: Conv
-    shortcut: Conv | None
-
-
-def _blocks() -> Iterator[Block]:
-    channels = 64
-    for stage, depth in enumerate((3, 4, 6, 3)):
-        width = 64 * 2**stage
-        for index in range(depth):
-            name, stride = f"stage{stage + 1}.{index}", 2 if stage and not index else 1
-            yield Block(
-                Conv(f"{name}.reduce", channels, width),
-                Conv(f"{name}.spatial", width, width, 3, stride),
-                Conv(f"{name}.expand", width, 4 * width),
-                None if index else Conv(f"{name}.shortcut", channels, 4 * width, 1, stride),
-            )
-            channels = 4 * width
-
-
-STEM = Conv("stem", 3, 64, 7, 2)
-BLOCKS = tuple(_blocks())
 
 
 def _arrays(cell: Cell, rng: np.random.Generator) -> dict[str, Array]:

@@ -10,7 +10,6 @@ from jax import lax
 
 from sweepstone.harness.cell import Cell
 from sweepstone.harness.phases import phase
-from sweepstone.harness.problems.dense.decoder import KEPT_LOGITS
 from sweepstone.harness.problems.dense.in_jax.models import (
     attend,
     for_compute,
@@ -18,7 +17,7 @@ from sweepstone.harness.problems.dense.in_jax.models import (
     project,
     widened,
 )
-from sweepstone.harness.problems.dense.operations import EPSILON
+from sweepstone.harness.problems.dense.operations import EPSILON, KEPT_LOGITS
 
 
 def _run(cell: Cell, a: dict[str, Any], start: Any, count: int, attention: Callable[..., Any]) -> Any:

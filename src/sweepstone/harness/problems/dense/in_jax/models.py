@@ -7,9 +7,9 @@ import jax.numpy as jnp
 from jax import lax
 
 from sweepstone.harness.cell import Cell
-from sweepstone.harness.problems.dense.model import is_training
+from sweepstone.harness.problems.dense.mode import is_training
 from sweepstone.harness.problems.dense.operations import BATCH_EPSILON, EPSILON
-from sweepstone.harness.problems.dense.resnet50 import BLOCKS, STEM, Conv
+from sweepstone.harness.problems.dense.resnet50_layers import BLOCKS, STEM, Conv
 
 
 def for_compute(cell: Cell, arrays: dict[str, Any]) -> dict[str, Any]:

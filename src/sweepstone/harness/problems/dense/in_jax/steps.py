@@ -7,7 +7,7 @@ import jax
 from sweepstone.harness.cell import Cell
 from sweepstone.harness.phases import phase
 from sweepstone.harness.problems.dense.in_jax import models
-from sweepstone.harness.problems.dense.model import is_training
+from sweepstone.harness.problems.dense.mode import is_training
 from sweepstone.harness.step import Step
 
 

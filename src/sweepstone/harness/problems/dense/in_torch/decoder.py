@@ -9,8 +9,7 @@ from torch.nn import functional
 from sweepstone.harness.cell import Cell
 from sweepstone.harness.frameworks.torch import captured, compiled
 from sweepstone.harness.phases import phase
-from sweepstone.harness.problems.dense.decoder import KEPT_LOGITS
-from sweepstone.harness.problems.dense.operations import EPSILON
+from sweepstone.harness.problems.dense.operations import EPSILON, KEPT_LOGITS
 from sweepstone.harness.step import Step
 
 

@@ -7,9 +7,9 @@ import torch
 from torch.nn import functional
 
 from sweepstone.harness.cell import Cell
-from sweepstone.harness.problems.dense.model import is_training
+from sweepstone.harness.problems.dense.mode import is_training
 from sweepstone.harness.problems.dense.operations import BATCH_EPSILON, EPSILON
-from sweepstone.harness.problems.dense.resnet50 import BLOCKS, STEM, Conv
+from sweepstone.harness.problems.dense.resnet50_layers import BLOCKS, STEM, Conv
 
 Forward = Callable[[dict[str, Any]], Any]
 

@@ -9,7 +9,7 @@ from sweepstone.harness.cell import Cell
 from sweepstone.harness.frameworks.torch import compiled
 from sweepstone.harness.phases import phase
 from sweepstone.harness.problems.dense.in_torch import models
-from sweepstone.harness.problems.dense.model import is_training
+from sweepstone.harness.problems.dense.mode import is_training
 from sweepstone.harness.step import Step
 
 
