@@ -1,18 +1,18 @@
 import csv
 import io
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
 from history_support import add_run, cell, sweepstone
-from hypothesis import given
+from hypothesis import given, seed
 from hypothesis import strategies as st
 
 from sweepstone.errors import InputError
 from sweepstone.report.spreadsheet import write_csv
 from sweepstone.store import RunWriter, Store
+from sweepstone.store.importing.csv_file import import_csv
 from sweepstone.store.importing.dates import Dates
 from sweepstone.store.importing.formulas import guard, unguard
-from sweepstone.store.importing.importer import import_csv
 from sweepstone.store.importing.numbers import Numbers
 from sweepstone.store.schema import CELLS
 from sweepstone.sweep import plan_sweep
@@ -200,3 +200,73 @@ def test_any_text_gives_a_value_or_a_cause(text):
             assert read(text) is not None
         except ValueError as error:
             assert str(error).startswith(("is ", "has ", "could "))
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("2026-01-14 14:00 UTC+02:00", "2026-01-14 12:00"),
+        ("2026-01-14_14:00:05", "2026-01-14 14:00:05"),
+        ("20260114T140005Z", "2026-01-14 14:00:05"),
+        ("2026-W03-3", "2026-01-14"),
+        ("14-Jan-26 14:00 PM", "2026-01-14 14:00"),
+        ("Wed, 14 Jan 2026 12:30 AM GMT", "2026-01-14 00:30"),
+        ("46036,5", "2026-01-14 12:00"),
+        ("1768392000250", "2026-01-14 12:00:00.25"),
+    ],
+)
+def test_spellings_of_a_date(text, expected):
+    assert Dates([text]).moment(text) == datetime.fromisoformat(expected).replace(tzinfo=UTC)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        *("Jan 2026", "14 Jan", "2026-01", "14:00", "now", "14 Mon 2026", "14 Jan 14:00", "14 Jan 1430"),
+        *("26-01-05", "2026-14-01", "32 Jan 26", "2026-01-14 14:00 EST", "2026-01-14 14.30", "20261401"),
+    ],
+)
+def test_nothing_in_a_date_is_made_up_or_dropped(text):
+    with pytest.raises(ValueError, match="is not a date"):
+        Dates([text]).moment(text)
+
+
+def test_a_date_against_the_named_order_is_refused():
+    with pytest.raises(ValueError, match="is not a date"):
+        Dates([], "day-first").moment("01/14/2026")
+
+
+@seed(0)
+@given(
+    st.datetimes(datetime(1981, 1, 1), datetime(2199, 1, 1)),
+    st.integers(-12 * 60, 14 * 60),
+    st.sampled_from(["%Y-%m-%dT%H:%M:%S.%f%z", "%d %B %Y %H:%M:%S.%f GMT%z", "%d.%m.%Y %I:%M:%S,%f %p %z"]),
+)
+def test_a_zone_and_microseconds_are_kept(moment, minutes, layout):
+    moment = moment.replace(tzinfo=timezone(timedelta(minutes=minutes)))
+    assert Dates([]).moment(moment.strftime(layout)) == moment
+
+
+@pytest.mark.parametrize("text", ["1,23.5", "1.2.3", "1 5", "12,34,567", "5 m", "1k", "1_000", "inf"])
+def test_a_malformed_number_is_refused(text):
+    with pytest.raises(ValueError, match=r"is not a number|has a unit"):
+        Numbers([text], ",").real(text, seconds=True)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("host", ["€", "Zoë’s"])
+def test_one_rare_letter_late_in_a_file_is_read_right(store, encoding, host):
+    padding = f"# {'a comment ' * 100}\n" * 300
+    load(store, f"{HEADER},host\n{padding}a,b,2026-01-05,1,{host}".encode(encoding))
+    assert stored(store, "host") == [(host,)]
+
+
+def test_a_comma_in_a_heading_or_a_comment_is_not_the_separator(store):
+    comment = "# columns: framework, problem, started_at, time_s"
+    load(store, f"{comment}\nframework;problem;started_at;Time, s\na;b;2026-01-05;0,5")
+    assert stored(store, "time_s") == [(0.5,)]
+
+
+def test_a_file_that_is_not_text_names_the_cause(store):
+    with pytest.raises(InputError, match="damaged or is not text"):
+        load(store, bytes(range(256)))

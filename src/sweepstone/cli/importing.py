@@ -36,7 +36,7 @@ def importing(
     """Add earlier results from a CSV file to the store."""
     from sweepstone.report.findings import counted
     from sweepstone.store import Store
-    from sweepstone.store.importing.importer import import_csv
+    from sweepstone.store.importing.csv_file import import_csv
 
     result = import_csv(
         Store(store), file, decimal.value if decimal else None, dates.value if dates else None

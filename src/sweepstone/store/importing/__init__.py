@@ -1,1 +1,1 @@
-"""Bringing earlier results into a store from a CSV file."""
+"""Bringing earlier results into a store. A file for each format reads rows, and `importer` adds them."""

@@ -1,79 +1,66 @@
-"""Turning the text of a sheet into the values of `cells/`."""
+"""Turning a row's text into the values of `cells/`."""
 
 import json
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache, partial
-from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 import pyarrow as pa
 
 from sweepstone.errors import unknown_name
 from sweepstone.harness.cell import PRECISIONS
-from sweepstone.store.importing.dates import DateOrder, Dates
+from sweepstone.store.importing.dates import Dates
 from sweepstone.store.importing.formulas import unguard
-from sweepstone.store.importing.numbers import Decimal, Numbers
-from sweepstone.store.importing.sheet import REQUIRED, LineError, Sheet
+from sweepstone.store.importing.importer import RowReader
+from sweepstone.store.importing.numbers import Numbers
 from sweepstone.store.records import Row
 from sweepstone.store.schema import CELLS, JSON_COLUMNS, STATUSES
 
+REQUIRED = ("framework", "problem", "started_at", "time_s")
+NUMERIC = {field.name for field in CELLS if field.type in (pa.float64(), pa.int64())}
+
 # An imported row is unchecked, and these files lie in the store that it came from.
 _DROPPED = ("check", "check_error", "log", "trace")
-_NUMERIC = {field.name for field in CELLS if field.type in (pa.float64(), pa.int64())}
 _FREE_TEXT = ("framework", "problem", "sweep", "run_id", "reason")
 _BLANKS = {"na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", "–", "—"}
 _PRECISIONS = {"float64": "fp64", "float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
+# A spreadsheet takes an id such as 12e345678901 for a number and rewrites it. Then it is made anew.
+_SPOILT_ID = re.compile(r"\d([.,]\d+)?E[+-]\d+|\d{6,11}|inf")
 # Each run id becomes part of a file name, with up to three characters for each byte.
 _MAX_RUN_ID_BYTES = 64
 
 
-def read_rows(
-    path: Path, sheet: Sheet, decimal: Decimal | None, dates: DateOrder | None
-) -> tuple[list[tuple[int, Row]], int]:
-    """Each measurement with its line, and how many rows were left out because their status is not `ok`."""
-    texts = (text for _, fields in sheet.rows for name, text in fields.items() if name in _NUMERIC)
-    numbers = Numbers(texts, sheet.separator, decimal)
-    moments = Dates((fields.get("started_at", "") for _, fields in sheet.rows), dates)
-    readers = {field.name: cache(_reader(field, numbers, moments)) for field in CELLS}
-    rows, left_out = [], 0
-    for line, fields in sheet.rows:
+def row_reader(numbers: Numbers, dates: Dates) -> RowReader:
+    readers = {field.name: cache(_reader(field, numbers, dates)) for field in CELLS}
+
+    def read(texts: Row) -> Row | None:
         row: Row = {}
-        for name in sorted(fields, key=lambda name: name != "status"):
-            text = fields[name]
+        for name, text in sorted(texts.items(), key=lambda item: item[0] != "status"):
             if name in _DROPPED or (name not in _FREE_TEXT and text.casefold() in _BLANKS):
                 continue
             try:
                 row[name] = readers[name](text)
             except ValueError as error:
-                raise LineError(path, line, f"{name} {text[:60]!r} {error}") from None
+                raise ValueError(f"{name} {text[:60]!r} {error}") from None
             if row.get("status", "ok") != "ok":
-                left_out += 1
-                break
-        else:
-            if cause := _incomplete(row):
-                raise LineError(path, line, cause)
-            rows.append((line, row | {"status": "ok", "check": "unchecked"}))
-    return rows, left_out
+                return None
+        if missing := [name for name in REQUIRED if name not in row]:
+            raise ValueError(f"it has no {' and no '.join(missing)}. Fill that in, or delete the row.")
+        if (low := row.get("time_ci_low_s", 0)) > (high := row.get("time_ci_high_s", math.inf)):
+            raise ValueError(f"time_ci_low_s, {low:g}, is above time_ci_high_s, {high:g}.")
+        return row
 
-
-def _incomplete(row: Row) -> str | None:
-    if missing := [name for name in REQUIRED if name not in row]:
-        return f"it has no {' and no '.join(missing)}. Fill that in, or delete the row."
-    low, high = row.get("time_ci_low_s"), row.get("time_ci_high_s")
-    if low is not None and high is not None and low > high:
-        return f"time_ci_low_s, {low:g}, is above time_ci_high_s, {high:g}."
-    return None
+    return read
 
 
 def _reader(field: pa.Field, numbers: Numbers, dates: Dates) -> Callable[[str], Any]:
-    name = field.name
-    special: Mapping[str, Callable[[str], Any]] = {
+    special: dict[str, Callable[[str], Any]] = {
         "started_at": dates.moment,
         "run_id": _run_id,
-        "cell_id": _cell_id,
+        "cell_id": lambda text: None if _SPOILT_ID.fullmatch(text) else unguard(text),
         "params": _params,
         "status": partial(_choice, "status", STATUSES),
         "precision": lambda text: _choice("precision", PRECISIONS, _PRECISIONS.get(text.lower(), text)),
@@ -81,29 +68,23 @@ def _reader(field: pa.Field, numbers: Numbers, dates: Dates) -> Callable[[str], 
         "runner": str.lower,
         "problem_version": lambda text: re.sub(r"^(\d+)[.,]0$", r"\1", unguard(text)),
         "flags": lambda text: [str(item) for item in _list(text)],
-        "repeat_times_s": _times,
-        "repeat_probes_s": _times,
     }
-    if name in special:
-        return special[name]
-    if name in JSON_COLUMNS:
-        return lambda text: _dump(_object(text))
-    if field.type == pa.int64():
-        return lambda text: _signed(numbers.whole(text), positive=name != "peak_device_bytes")
-    if field.type == pa.float64():
-        seconds = name.endswith("_s") and not name.endswith("_per_s")
-        return lambda text: _signed(
-            numbers.real(text, seconds), name.startswith("time_") or name == "energy_j"
-        )
-    return unguard
+    if field.name in NUMERIC:
+        return partial(_number, numbers, field.name, field.type == pa.int64())
+    if field.type == pa.list_(pa.float64()):
+        return _times
+    return special.get(field.name, _object if field.name in JSON_COLUMNS else unguard)
 
 
-def _signed(value: float, positive: bool) -> float:
-    if positive and value <= 0:
+def _number(numbers: Numbers, name: str, whole: bool, text: str) -> float:
+    value = numbers.real(text, seconds=name.endswith("_s") and not name.endswith("_per_s"))
+    if whole and not (value.is_integer() and abs(value) <= 2**53):
+        raise ValueError("is too large." if value.is_integer() else "is not a whole number.")
+    if value <= 0 and (name != "peak_device_bytes" if whole else name.startswith(("time_", "energy_j"))):
         raise ValueError("must be above 0. A value that was not measured is an empty field.")
     if value < 0:
         raise ValueError("is negative.")
-    return value
+    return int(value) if whole else value
 
 
 def _choice(kind: str, choices: Sequence[str], text: str) -> str:
@@ -120,45 +101,29 @@ def _run_id(text: str) -> str:
     return unguard(text)
 
 
-def _cell_id(text: str) -> str | None:
-    """A spreadsheet takes an id such as 12e345678901 for a number and rewrites it. Then it is made anew."""
-    return None if re.fullmatch(r"\d([.,]\d+)?E[+-]\d+|\d{6,11}|inf", text) else unguard(text)
-
-
-def _refuse_constant(name: str) -> NoReturn:
-    raise ValueError(name)
-
-
-def _object(text: str) -> dict[str, Any]:
+def _json(text: str) -> Any:
+    """Text that is not JSON stands for itself."""
     with suppress(ValueError, RecursionError):
-        if isinstance(value := json.loads(text, parse_constant=_refuse_constant), dict):
-            return value
-    raise ValueError('is not a JSON object such as {"n": 512}.')
+        return json.loads(text, parse_constant=int)  # `int` refuses NaN and Infinity.
+    return text
 
 
-def _dump(value: Mapping[str, Any]) -> str:
+def _object(text: str, otherwise: str = 'is not a JSON object such as {"n": 512}.') -> str:
+    if not isinstance(value := _json(text), dict):
+        raise ValueError(otherwise)
     text = json.dumps(value, sort_keys=True, ensure_ascii=False)
     return text.encode(errors="replace").decode()  # JSON can spell half a surrogate pair; parquet cannot.
 
 
 def _params(text: str) -> str:
-    if not re.fullmatch(r"(\w+=[^\s,;=]+([\s,;]+|$))+", text):
-        try:
-            return _dump(_object(text))
-        except ValueError:
-            raise ValueError('is neither JSON such as {"n": 512}, nor pairs such as n=512 k=3.') from None
-    params = dict(re.findall(r"(\w+)=([^\s,;=]+)", text))
-    for name, value in params.items():
-        with suppress(ValueError):
-            params[name] = json.loads(value, parse_constant=_refuse_constant)
-    return _dump(params)
+    if re.fullmatch(r"(\w+=[^\s,;=]+([\s,;]+|$))+", text):
+        text = json.dumps({name: _json(value) for name, value in re.findall(r"(\w+)=([^\s,;=]+)", text)})
+    return _object(text, 'is neither JSON such as {"n": 512}, nor pairs such as n=512 k=3.')
 
 
 def _list(text: str) -> list[Any]:
-    with suppress(ValueError, RecursionError):
-        if isinstance(value := json.loads(text), list):
-            return value
-    return re.findall(r"[^\s,;\[\]'\"]+", text)  # As pandas and DuckDB print a list.
+    """As JSON, or as pandas and DuckDB print a list."""
+    return value if isinstance(value := _json(text), list) else re.findall(r"[^\s,;\[\]'\"]+", text)
 
 
 def _times(text: str) -> list[float]:

@@ -1,9 +1,9 @@
-"""Adding a CSV file's rows to a store: all of them or none, and none twice."""
+"""Adding a file's rows to a store, whatever its format: all of them or none, and none twice."""
 
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
@@ -15,22 +15,26 @@ from filelock import FileLock
 
 from sweepstone.errors import InputError
 from sweepstone.store.format import prepare
-from sweepstone.store.importing.dates import DateOrder
-from sweepstone.store.importing.fields import read_rows
 from sweepstone.store.importing.identity import Identities
-from sweepstone.store.importing.numbers import Decimal
-from sweepstone.store.importing.sheet import LineError, read_sheet
 from sweepstone.store.layout import chunks_by_run, manifest_path
 from sweepstone.store.manifests import write_manifest
 from sweepstone.store.reader import Store
 from sweepstone.store.records import Row, Run
 from sweepstone.store.writer import RunWriter
 
+#: Turns a file's entry into a row of `cells/`, or into None if its status is not `ok`. Raises ValueError.
+RowReader = Callable[[Row], Row | None]
+
 #: Two rows that agree in these are the same measurement.
 _MEASUREMENT = ("cell_id", "started_at", "host", "device", "device_name", "runner", "threads")
-_DAILY_RUN = re.compile(r"(import-\d{8})(-\d+)?")
+_LATER_RUN_OF_A_DAY = re.compile(r"^(import-\d{8})-\d+$")
 # A spreadsheet that saves the file again keeps about this much of a number.
 _SAME_TIME = 1e-6
+
+
+class LineError(InputError):
+    def __init__(self, path: Path, line: int, cause: str) -> None:
+        super().__init__(f"{path}, line {line}: {cause} Nothing was imported.")
 
 
 @dataclass
@@ -43,35 +47,33 @@ class Imported:
     warnings: list[str] = field(default_factory=list)
 
 
-def import_csv(
-    store: Store, path: Path, decimal: Decimal | None = None, dates: DateOrder | None = None
+def import_rows(
+    store: Store, path: Path, entries: Mapping[int, Row], read: RowReader, ignored: Sequence[str]
 ) -> Imported:
-    """Raises InputError, and leaves the store as it was, if any row cannot be read."""
-    sheet = read_sheet(path)
-    rows, left_out = read_rows(path, sheet, decimal, dates)
+    """`entries` are by line of the file, and `ignored` are its headings that name no column."""
+    identities = Identities(store)
+    rows: dict[int, Row] = {}
+    for line, entry in entries.items():
+        try:
+            if row := read(entry):
+                rows[line] = identities.complete(row) | {"status": "ok", "check": "unchecked"}
+        except ValueError as error:
+            raise LineError(path, line, str(error)) from None
     if not rows:
         raise InputError(f"no row of {path} has the status ok. Nothing was imported.")
     result = Imported()
-    if sheet.ignored:
+    if ignored:
         result.warnings.append(
-            f"ignored the columns {', '.join(map(repr, sheet.ignored))}, which are not among the store's. "
+            f"ignored the columns {', '.join(map(repr, ignored))}, which are not among the store's. "
             "A problem's parameters go in the column params, as in n=512."
         )
-    if left_out:
+    if left_out := len(entries) - len(rows):
         result.warnings.append(f"left out {left_out:,} of the rows, as their status is not ok.")
     tomorrow = datetime.now(UTC) + timedelta(days=1)
-    if late := next((line for line, row in rows if row["started_at"] > tomorrow), None):
+    if late := next((line for line in rows if rows[line]["started_at"] > tomorrow), None):
         result.warnings.append(f"line {late} is dated in the future, so its run will count as the latest.")
 
-    identities = Identities(store)
-    for index, (line, row) in enumerate(rows):
-        try:
-            rows[index] = (line, identities.complete(row))
-        except ValueError as error:
-            raise LineError(path, line, str(error)) from None
-    distinct = _distinct(path, rows, sheet.ignored)
-    result.known = len(rows) - len(distinct)
-
+    distinct = _distinct(path, rows, ignored)
     prepare(store.path)
     with FileLock(store.path / "partial" / "import.lock"):
         runs = {run.run_id: run for run in store.runs()}
@@ -84,6 +86,7 @@ def import_csv(
                     writer.add_rows(batch)
                     writer.finish(max(*moments, run.finished_at or run.started_at))
     result.added, result.runs = sum(map(len, batches.values())), list(batches)
+    result.known = len(rows) - result.added
     return result
 
 
@@ -95,10 +98,10 @@ def _same_time(a: Row, b: Row) -> bool:
     return math.isclose(a["time_s"] or 0, b["time_s"] or 0, rel_tol=_SAME_TIME)
 
 
-def _distinct(path: Path, rows: Sequence[tuple[int, Row]], ignored: Sequence[str]) -> list[tuple[int, Row]]:
+def _distinct(path: Path, rows: Mapping[int, Row], ignored: Sequence[str]) -> list[tuple[int, Row]]:
     """The rows by start time, without exact repeats. Two times for one measurement are an error."""
     seen: dict[tuple[Any, ...], tuple[int, Row]] = {}
-    for line, row in rows:
+    for line, row in rows.items():
         run_id = row.get("run_id")
         key = (run_id, row["cell_id"]) if run_id else _measurement(row)
         first_line, first = seen.setdefault(key, (line, row))
@@ -120,8 +123,7 @@ def _assign_runs(
     """The new rows of each run. A cell's second measurement of a day goes to that day's second run."""
 
     def family(run_id: str) -> str:
-        daily = _DAILY_RUN.fullmatch(run_id)
-        return daily[1] if daily else run_id
+        return _LATER_RUN_OF_A_DAY.sub(r"\1", run_id)
 
     def home(row: Row) -> str:
         return str(row.get("run_id") or f"import-{row['started_at']:%Y%m%d}")
@@ -138,7 +140,6 @@ def _assign_runs(
         run_id = home(row)
         known = taken.get((run_id, row["cell_id"])) if "run_id" in row else None
         if known := known or measurements.get((run_id, _measurement(row))):
-            result.known += 1
             if not _same_time(known, row):
                 differing.append(line)
             continue
