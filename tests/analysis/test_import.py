@@ -146,6 +146,7 @@ def test_a_users_problem_is_recognised_from_the_store(store):
 def test_an_export_is_safe_and_reads_back_unchanged(store, tmp_path):
     names = ["=1+1", "'=x", "@SUM(A1)", "-", 'a,"b"\nc', "NA"]
     rows = [cell(1 / 3, problem=name, flags=["drift"], energy_j=1.234) for name in names]
+    rows.append(cell(problem="alone", pairing="none", relative_time=1.234))
     source = Store(tmp_path / "source")
     run = add_run(source.path, [*rows, cell(status="skipped")])
     exported = source.rows("cells", run.run_id)

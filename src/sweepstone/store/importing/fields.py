@@ -26,6 +26,8 @@ NUMERIC = {field.name for field in CELLS if field.type in (pa.float64(), pa.int6
 _DROPPED = ("check", "check_error", "log", "trace")
 _FREE_TEXT = ("framework", "problem", "sweep", "run_id", "reason")
 _BLANKS = {"na", "n/a", "#n/a", "nan", "null", "none", "<na>", "-", "–", "—"}
+# In these columns, some of those words are values.
+_BLANKS_OF = {name: set[str]() for name in _FREE_TEXT} | {"pairing": _BLANKS - {"none"}}
 _PRECISIONS = {"float64": "fp64", "float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
 # A spreadsheet takes an id such as 12e345678901 for a number and rewrites it. Then it is made anew.
 _SPOILT_ID = re.compile(r"\d([.,]\d+)?E[+-]\d+|\d{6,11}|inf")
@@ -39,7 +41,7 @@ def row_reader(numbers: Numbers, dates: Dates) -> RowReader:
     def read(texts: Row) -> Row | None:
         row: Row = {}
         for name, text in sorted(texts.items(), key=lambda item: item[0] != "status"):
-            if name in _DROPPED or (name not in _FREE_TEXT and text.casefold() in _BLANKS):
+            if name in _DROPPED or text.casefold() in _BLANKS_OF.get(name, _BLANKS):
                 continue
             try:
                 row[name] = readers[name](text)
