@@ -49,7 +49,8 @@ def spinning(cell):
                 time.sleep(5e-4)
     multiprocessing.get_context("fork").Process(target=spin, args=["process"]).start()
     threading.Thread(target=spin, args=["thread"], daemon=True).start()
-    others = [path for path in Path(cell.work_dir).parent.glob("*/*.txt") if path.parent != Path(cell.work_dir)]
+    own = Path(cell.work_dir)
+    others = [path for path in own.parent.glob("*/*.txt") if path.parent != own]
     def step():
         time.sleep(0.01)
         before = [path.stat().st_size for path in others]

@@ -4,8 +4,10 @@ A step may be slow, and steadily so, for longer than a short round lasts. So a c
 at length, and the later ones for as long as the step has been seen to need.
 """
 
-import statistics
 from collections.abc import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
 
 from sweepstone.sweep.model import Settings
 
@@ -20,13 +22,16 @@ Course = Mapping[int, float]
 
 def with_repeat(course: Course, times_s: Sequence[float], calls: Sequence[int]) -> Course:
     """Add a repeat's warm-up. A busy host only adds time, so one quick start shows that the step has one."""
-    stretches: dict[int, list[float]] = {}
-    age_s = 0.0
-    for time_s, count in zip(times_s, calls, strict=True):
-        stretches.setdefault(int(age_s / _STRETCH_S), []).append(time_s)
-        age_s += time_s * count
-    seen = {index: statistics.median(times) for index, times in stretches.items()}
+    times = np.asarray(times_s, float)
+    spent = times * calls
+    stretches = ((np.cumsum(spent) - spent) / _STRETCH_S).astype(int)
+    seen = {int(i): _median(times[stretches == i], spent[stretches == i]) for i in np.unique(stretches)}
     return {**course, **{index: min(time_s, course.get(index, time_s)) for index, time_s in seen.items()}}
+
+
+def _median(times_s: NDArray[np.float64], spent_s: NDArray[np.float64]) -> float:
+    """By time spent. Counted by calls, a few quick ones would outvote a stretch that is mostly slow."""
+    return float(np.quantile(times_s, 0.5, weights=spent_s + 1e-12, method="inverted_cdf"))
 
 
 def warmup_s(settings: Settings, course: Course) -> float:
