@@ -9,6 +9,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import duckdb
+import polars
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -135,6 +136,20 @@ def test_a_store_of_each_format_opens_whole_and_takes_new_runs(tmp_path, version
     cells = json.loads(sweepstone("results", "--store", store, "--format=json").stdout)
     assert {cell["status"] for cell in cells} == {"ok", "skipped", "wrong"}
     assert all((store / cell["log"]).exists() for cell in cells if cell["log"])
+
+
+def test_old_and_paired_runs_read_together_with_the_documented_lines(tmp_path):
+    store = shutil.copytree(FIXTURES / "format-1", tmp_path / "results")
+    sweepstone(
+        "run", "--framework=numpy", "--problem=gemm", "--precision=fp32,fp64", *QUICK, "--store", store
+    )
+    for name, column in (("cells", "relative_time"), ("samples", "turn")):
+        old = len(pq.read_table(FIXTURES / "format-1" / name))
+        in_polars = polars.read_parquet(f"{store}/{name}/*.parquet").to_pandas()
+        for rows in (table(store, name), in_duckdb(store, name), in_polars):
+            is_old = rows.run_id.str.startswith("20261225")
+            assert list(rows) == TABLES[name].names and is_old.sum() == old
+            assert rows[column][is_old].isna().all() and rows[column][~is_old].notna().any()
 
 
 def test_a_damaged_file_is_named_and_the_rest_is_read(tmp_path):
