@@ -43,7 +43,7 @@ def opening(page_path: Path, chromium: str) -> tuple[float, float]:
     """Seconds until the first chart is drawn, and until all of those shown are."""
     from playwright.sync_api import sync_playwright
 
-    with sync_playwright() as playwright, playwright.chromium.active(executable_path=chromium) as browser:
+    with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
         page = browser.new_page(offline=True)
         page.set_default_timeout(300_000)
         start = time.perf_counter()

@@ -24,7 +24,7 @@ def main() -> None:
     with (
         tempfile.TemporaryDirectory() as folder,
         sync_playwright() as playwright,
-        playwright.chromium.active(executable_path=chromium) as browser,
+        playwright.chromium.launch(executable_path=chromium) as browser,
     ):
         write_report(Store(arguments.store), path := Path(folder, "report.html"))
         page = browser.new_page(

@@ -58,6 +58,8 @@ def test_counters_that_only_root_may_read_give_a_reason(tmp_path, powercap, on_h
     code = """
         os.chdir(os.environ["SWEEPSTONE_RAPL_DIR"])
         os.environ["SWEEPSTONE_RAPL_DIR"] = "."
+        from sweepstone.devices import kinds
+        kinds()  # Another user may not be able to read this Python's modules.
         if os.getuid() == 0:
             os.setuid(65534)
         monitor = monitor_for(cpu_device())

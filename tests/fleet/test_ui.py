@@ -46,7 +46,7 @@ def test_a_sweep_is_launched_from_the_form_and_its_results_open(tmp_path):
             env=serverless,
         )
         fleet.up("--runner=local")
-        browser = playwright.chromium.active(executable_path=shutil.which("chromium"), args=[OFFLINE])
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[OFFLINE])
         page = browser.new_page(viewport={"width": 1300, "height": 1100})
         page.set_default_timeout(90_000)
 

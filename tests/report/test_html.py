@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import pytest
 from history_support import add_run, cell, sweepstone, wobble
 
+from sweepstone.analysis.standings import Ratios
 from sweepstone.report.html import write_report
 from sweepstone.report.html.cells import winners
 from sweepstone.report.html.colours import styles
@@ -23,7 +24,7 @@ def browser():
     sync_api = pytest.importorskip("playwright.sync_api")
     with (
         sync_api.sync_playwright() as playwright,
-        playwright.chromium.active(executable_path=chromium) as started,
+        playwright.chromium.launch(executable_path=chromium) as started,
     ):
         yield started
 
@@ -146,8 +147,10 @@ def test_a_chart_with_no_data_is_a_sentence(browser, tmp_path):
         assert "sweepstone rerun" not in page.inner_text("main")
 
 
-def test_only_equal_workloads_are_ranked_and_a_close_lead_says_so():
-    (winner,) = winners([cell(1.0), cell(1.01, **JAX), cell(0.001, n=2, **JAX)])
+def test_only_equal_workloads_are_ranked_and_a_close_lead_says_so(tmp_path):
+    run = add_run(tmp_path, [cell(1.0), cell(1.01, **JAX), cell(0.001, n=2, **JAX)])
+    rows = Store(tmp_path).table("cells", [run.run_id]).to_pylist()
+    (winner,) = winners(rows, Ratios(Store(tmp_path), run.run_id, rows))
     assert (winner.name, winner.won, winner.contested) == ("torch", 1, 1)
     assert winner.margin == "1.01× as fast as jax (intervals overlap)"
 
