@@ -107,7 +107,7 @@ def test_what_keeps_a_group_from_taking_turns():
 
 
 def course_of(*slow_starts_s, slow=1.2):
-    course = {}
+    course = ()
     for slow_s in slow_starts_s:
         times_s = [slow * 1e-3] * round(slow_s / slow / 1e-3) + [1e-3] * round((0.8 - slow_s) / 1e-3)
         course = warmup.with_repeat(course, times_s, [1] * len(times_s))
@@ -120,6 +120,12 @@ def test_later_repeats_warm_up_past_a_slow_start(slow_s, slow):
 
 
 def test_one_quick_start_shows_that_a_slow_one_was_the_host():
-    assert warmup.warmup_s(AUTO, {}) == 0.8
+    assert warmup.warmup_s(AUTO, ()) == 0.8
     assert warmup.warmup_s(AUTO, course_of(0.5)) > 0.5
-    assert warmup.warmup_s(AUTO, course_of(0.5, 0)) == warmup.warmup_s(Settings(warmup=3), {}) == 0
+    assert warmup.warmup_s(AUTO, course_of(0.5, 0)) == warmup.warmup_s(Settings(warmup=3), ()) == 0
+
+
+def test_a_rare_quick_moment_of_the_host_is_not_taken_for_the_end_of_a_slow_start():
+    assert warmup.warmup_s(AUTO, course_of(0.5, 0.8)) > 0.5
+    assert warmup.warmup_s(AUTO, course_of(0.5, 0.8, 0.8)) == 0
+    assert warmup.warmup_s(AUTO, course_of(0.5, 0.8, 0.5, 0.5)) > 0.5

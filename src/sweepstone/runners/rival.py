@@ -29,7 +29,7 @@ class Rival:
     outcomes: list[Outcome] = field(default_factory=list)
     observations: list[Observation] = field(default_factory=list)
     times: list[RepeatTimes] = field(default_factory=list)
-    course: warmup.Course = field(default_factory=dict)
+    course: warmup.Course = ()
     #: The `environment` column, once a parent has told it.
     environment: str | None = None
     #: Why this host could not get it going.

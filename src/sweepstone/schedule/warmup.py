@@ -16,17 +16,16 @@ LONGEST_WARMUP_S = 5.0
 _STRETCH_S = 0.05
 _STEADY_WITHIN = 1.05
 
-#: For each stretch of a process's life, the lowest median time per step that any repeat has had in it.
-Course = Mapping[int, float]
+#: For each repeat so far, the median time per step in each stretch of its warm-up.
+Course = Sequence[Mapping[int, float]]
 
 
 def with_repeat(course: Course, times_s: Sequence[float], calls: Sequence[int]) -> Course:
-    """Add a repeat's warm-up. A busy host only adds time, so one quick start shows that the step has one."""
     times = np.asarray(times_s, float)
     spent = times * calls
     stretches = ((np.cumsum(spent) - spent) / _STRETCH_S).astype(int)
     seen = {int(i): _median(times[stretches == i], spent[stretches == i]) for i in np.unique(stretches)}
-    return {**course, **{index: min(time_s, course.get(index, time_s)) for index, time_s in seen.items()}}
+    return [*course, seen] if seen else course
 
 
 def _median(times_s: NDArray[np.float64], spent_s: NDArray[np.float64]) -> float:
@@ -40,7 +39,29 @@ def warmup_s(settings: Settings, course: Course) -> float:
         return 0.0
     if not course:
         return min(FIRST_WARMUP_S, settings.timeout_s / 4)
-    steady_s = _STEADY_WITHIN * sorted(course.values())[len(course) // 10]
-    first_steady = min(index for index, time_s in course.items() if time_s <= steady_s)
+    first_steady = min(_steady_at_best(course), _steady_as_a_rule(course))
     needed_s = first_steady and (1.2 * first_steady + 1) * _STRETCH_S
     return min(needed_s, LONGEST_WARMUP_S, settings.timeout_s / 4)
+
+
+def _steady_at_best(course: Course) -> int:
+    """The first stretch in which any repeat was quick. A busy host only adds time, so one is proof."""
+    best = {index: min(times) for index, times in _by_stretch(course).items()}
+    steady_s = _STEADY_WITHIN * sorted(best.values())[len(best) // 10]
+    return min(index for index, time_s in best.items() if time_s <= steady_s)
+
+
+def _steady_as_a_rule(course: Course) -> int:
+    """The first stretch in which most repeats were as quick as at their end.
+
+    A host has rare quick moments too. One of them must not make every start look slow.
+    """
+    relative = [{i: time_s / own[max(own)] for i, time_s in own.items()} for own in course if len(own) > 1]
+    if len(relative) < 3:
+        return max(course[0])
+    return min(i for i, ratios in _by_stretch(relative).items() if np.median(ratios) <= _STEADY_WITHIN)
+
+
+def _by_stretch(course: Course) -> dict[int, list[float]]:
+    stretches = {index for own in course for index in own}
+    return {index: [own[index] for own in course if index in own] for index in stretches}
