@@ -1,13 +1,11 @@
 """Reading YAML into nodes.
 
-Only the parser's events are used. A YAML loader would settle what `no`, `2.10` and `064` mean before the
-parameter that they belong to is known, keep the last of two equal keys, and expand aliases without limit.
+libyaml's events have positions and leave scalars as typed. Unlike a loader, they can be stopped at a limit.
 """
 
-import codecs
 import dataclasses
+import json
 import re
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -15,88 +13,83 @@ import yaml
 
 from sweepstone.errors import InputError
 from sweepstone.sweep.limits import MAX_DEPTH, MAX_FILE_BYTES, MAX_VALUES
-from sweepstone.sweep.nodes import Node, shorten
+from sweepstone.sweep.nodes import TOO_DEEP, Node, shorten
 
-_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
-_PLAIN_TAGS = tuple(f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null", "seq", "map"))
-_CONTROL = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ud800-\udfff\ufffe\uffff]")
+_PLAIN_TAGS = (None, *(f"tag:yaml.org,2002:{tag}" for tag in ("int", "float", "bool", "null", "seq", "map")))
 # Pasted from a web page, these look like the space of an indent or after a key, and are not one to YAML.
 _ODD_SPACE = re.compile(r"^[ -]*(?:[\w.-]+: *)?([\u00a0\u2000-\u200b\u202f\u3000])", re.M)
+#: What a line that YAML refuses looks like, and the likely cause.
+_ADVICE = {
+    r"^[ -]*\t": "It seems that a tab is used to indent this line. YAML allows only spaces.",
+    r"^```": "This line is Markdown. Remove it.",
+    r"cron.*\*": 'Put quotes around a cron expression, as in "*/5 * * * *".',
+    r"[^\s\[,:]\{": 'Put quotes around text with braces, as in "-{level}".',
+}
 
 
 def read_document(path: Path, shown: str) -> Node:
     try:
         with path.open("rb") as file:
             data = file.read(MAX_FILE_BYTES + 1)
+        if len(data) > MAX_FILE_BYTES:
+            raise InputError(f"{shown}: a sweep file may be {MAX_FILE_BYTES >> 20} MiB at most")
+        # YAML tells its encodings apart by the same rule as JSON.
+        return parse_document(data.decode(json.detect_encoding(data)).lstrip("\ufeff"), shown)
     except OSError as error:
         raise InputError(f"{shown}: cannot read the sweep file: {error.strerror}") from None
-    if len(data) > MAX_FILE_BYTES:
-        raise InputError(f"{shown}: a sweep file may be {MAX_FILE_BYTES >> 20} MiB at most")
-    return parse_document(_decode(data, shown), shown)
+    except UnicodeDecodeError as error:
+        place = shown + _end_of(error.object[: error.start].decode(error.encoding, "replace"))
+        cause = f"the byte {error.object[error.start]:#04x} is not {error.encoding.upper()} text"
+        raise InputError(f"{place}: {cause}. Save the file as UTF-8.") from None
 
 
 def parse_document(text: str, source: str, *, with_lines: bool = True) -> Node:
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
-    composer = _Composer(text, source, with_lines)
-    if found := _CONTROL.search(text):
-        raise InputError(f"{composer.place_of(found.start())}: the character {found[0]!r} is not allowed")
+    text = re.sub("\r\n?", "\n", text)
     if found := _ODD_SPACE.search(text):
-        place = composer.place_of(found.start(1))
+        place = source + _end_of(text[: found.start(1)])
         raise InputError(f"{place}: this blank is U+{ord(found[1]):04X}. Type an ordinary space instead.")
+    data = text.encode(errors="surrogatepass")
+    reader = _Reader(data, source, with_lines)
     try:
-        return composer.document()
+        starts = (event for event in reader.events if isinstance(event, yaml.NodeEvent))
+        roots = [root for event in starts if not (root := reader.node(event, 0)[0]).is_null]
+    except yaml.reader.ReaderError as error:
+        place = source + _end_of(data[: error.position].decode(errors="replace"))
+        raise InputError(f"{place}: the character U+{error.character:04X} is not allowed") from None
     except yaml.MarkedYAMLError as error:
-        raise composer.explain(error) from None
-    except (yaml.YAMLError, UnicodeError) as error:
-        raise InputError(f"{source}: not valid YAML: {error}") from None
+        raise InputError(f"{reader.place(error.problem_mark)}: {_explain(error, text)}") from None
+    if len(roots) > 1:
+        raise roots[1].error("a second document begins here, after `---`. A file holds one sweep.")
+    return roots[0] if roots else Node(None, source)
 
 
-def _decode(data: bytes, shown: str) -> str:
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        encoding = "utf-32"
-    elif data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    elif data[:2].count(0) == 1:  # UTF-16 without a mark: the first character is ASCII.
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
-    else:
-        encoding = "utf-8"
-    try:
-        return data.decode(encoding).lstrip("\ufeff")
-    except UnicodeDecodeError as error:
-        lines = data[: error.start].decode(encoding, "replace").split("\n")
-        raise InputError(
-            f"{shown}:{len(lines)}:{len(lines[-1]) + 1}: the byte 0x{data[error.start]:02x} is not "
-            f"{encoding.upper()} text. Save the file as UTF-8."
-        ) from None
+def _end_of(text: str) -> str:
+    lines = text.split("\n")
+    return f":{len(lines)}:{len(lines[-1]) + 1}"
 
 
-class _Composer:
-    def __init__(self, text: str, source: str, with_lines: bool) -> None:
-        self.text, self.source, self.with_lines = text, source, with_lines
-        self.events: Iterator[Any] = iter(())
+def _explain(error: Any, text: str) -> str:
+    if "nesting depth" in error.problem:  # The parser reads ahead, and may notice first.
+        return TOO_DEEP
+    message = f"not valid YAML: {error.problem}"
+    if error.context_mark:
+        message += f" ({error.context} that begins on line {error.context_mark.line + 1})"
+    line = "".join(text.split("\n")[error.problem_mark.line :][:1])[:1000]
+    return next(
+        (f"{message}. {advice}" for sign, advice in _ADVICE.items() if re.search(sign, line)), message
+    )
+
+
+class _Reader:
+    def __init__(self, data: bytes, source: str, with_lines: bool) -> None:
+        self.events, self.source, self.with_lines = yaml.parse(data, yaml.CBaseLoader), source, with_lines
         #: Each anchor's node, its number of values and its height.
-        self.anchors: dict[str, tuple[Node, int, int]] = {}
+        self.anchors: dict[str | None, tuple[Node, int, int]] = {}
         self.values = 0
 
     def place(self, mark: Any) -> str:
         return f"{self.source}:{mark.line + 1}:{mark.column + 1}" if self.with_lines else self.source
-
-    def place_of(self, offset: int) -> str:
-        lines = self.text[:offset].split("\n")
-        return f"{self.source}:{len(lines)}:{len(lines[-1]) + 1}" if self.with_lines else self.source
-
-    def document(self) -> Node:
-        self.events = yaml.parse(self.text, _LOADER)
-        roots: list[Node] = []
-        for event in self.events:
-            if isinstance(event, yaml.DocumentStartEvent):
-                root, _ = self.node(next(self.events), 0)
-                if not root.is_null:
-                    roots.append(root)
-                if len(roots) > 1:
-                    raise root.error("a second document begins here, after `---`. A file holds one sweep.")
-        return roots[0] if roots else Node(None, self.source)
 
     def node(self, event: Any, depth: int) -> tuple[Node, int]:
         """The node that begins with `event`, and its height."""
@@ -104,14 +97,12 @@ class _Composer:
         if isinstance(event, yaml.AliasEvent):
             if event.anchor not in self.anchors:
                 raise InputError(f"{place}: the alias *{event.anchor} has no finished anchor before it")
-            node, values, height = self.anchors[str(event.anchor)]
+            node, values, height = self.anchors[event.anchor]
             self.count(values, depth + height, place)
             return dataclasses.replace(node), height
         self.count(1, depth, place)
-        if event.tag is not None and event.tag not in _TEXT_TAGS + _PLAIN_TAGS:
-            raise InputError(
-                f"{place}: the tag {event.tag} is not supported. Quote text that begins with `!`."
-            )
+        if event.tag not in _PLAIN_TAGS and event.tag not in _TEXT_TAGS:
+            raise InputError(f"{place}: the tag {event.tag} is not supported. Quote text that begins with !")
         if isinstance(event, yaml.ScalarEvent):
             node, height = Node(event.value, place, not event.style and event.tag not in _TEXT_TAGS), 0
         else:
@@ -121,56 +112,37 @@ class _Composer:
                 children.append(child)
                 height = max(height, below + 1)
             node = Node(_mapping(children) if isinstance(event, yaml.MappingStartEvent) else children, place)
-        if event.anchor is not None:
-            self.anchors[event.anchor] = (node, self.values - before, height)
+        self.anchors[event.anchor] = (node, self.values - before, height)
         return node, height
 
     def count(self, values: int, depth: int, place: str) -> None:
         self.values += values
         if depth > MAX_DEPTH:
-            raise InputError(f"{place}: values are nested more than {MAX_DEPTH} levels deep")
+            raise InputError(f"{place}: {TOO_DEEP}")
         if self.values > MAX_VALUES:
             raise InputError(f"{place}: with its aliases expanded, the file has over {MAX_VALUES:,} values")
 
-    def explain(self, error: yaml.MarkedYAMLError) -> InputError:
-        mark = error.problem_mark
-        lines = self.text.split("\n")
-        line = lines[mark.line] if mark and mark.line < len(lines) else ""
-        place = self.place(mark) if mark else self.source
-        if re.match(r"[ -]*\t", line):
-            return InputError(f"{place}: a tab is used to indent this line. YAML allows only spaces.")
-        if line.startswith("```"):
-            return InputError(f"{place}: this line is Markdown, not YAML. Remove it.")
-        if "nesting depth" in str(error.problem):  # The parser reads ahead, and may notice first.
-            return InputError(f"{place}: values are nested more than {MAX_DEPTH} levels deep")
-        message = f"{place}: not valid YAML: {error.problem}"
-        if error.context and error.context_mark:
-            message += f" ({error.context} that begins on line {error.context_mark.line + 1})"
-        if mark and re.search(r"[^\s\[,:]\{$", line[: mark.column + 1]):
-            message += '. Put quotes around text with braces, as in "-{level}".'
-        elif "cron" in line and "*" in line:
-            message += '. Put quotes around a cron expression, as in "*/5 * * * *".'
-        return InputError(message)
+
+def add_entry(entries: dict[str, Node], key: str, node: Node) -> None:
+    if key in entries:
+        earlier = entries[key].key_place or entries[key].place
+        raise node.error(f"duplicate key {shorten(key)!r}; it is also at {earlier}", at_key=True)
+    entries[key] = node
 
 
 def _mapping(children: list[Node]) -> dict[str, Node]:
     entries: dict[str, Node] = {}
     merged: list[Node] = []
     for key, node in zip(children[::2], children[1::2], strict=True):
+        node.key_place = key.place
         if not key.is_scalar:
-            raise key.error(
-                f"a key must be a name, not {key.describe()}. Put quotes around text with braces."
-            )
+            raise key.expected("a key", "a name (put quotes around text with braces)")
         if key.bare and key.value == "<<":
             merged += node.items()
-        elif key.value in entries:
-            raise key.error(
-                f"duplicate key {shorten(key.value)!r}; it is also at {entries[key.value].key_place}"
-            )
         else:
-            node.key_place = key.place
-            entries[key.value] = node
+            add_entry(entries, key.value, node)
     for source in merged:
-        for name, node in source.entries("what `<<` merges").items():
-            entries.setdefault(name, node)
+        entries |= {
+            key: node for key, node in source.entries("what `<<` merges").items() if key not in entries
+        }
     return entries

@@ -9,3 +9,5 @@ MAX_CELLS = 250_000
 #: Problem files, their modules and `files` together. They are hashed, and sent to containers and workers.
 MAX_SENT_BYTES = 64 * 2**20
 MAX_SENT_FILES = 10_000
+#: For planning a sweep that has problem files. It leaves room for importing a large library from a slow disk.
+MAX_PLANNING_S = 120

@@ -5,38 +5,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 from sweepstone.harness.support import why_not_on
+from sweepstone.sweep.sections import Schedule, Settings
+
+__all__ = ["Environment", "Plan", "PlannedCell", "Runner", "Schedule", "Settings"]
 
 Runner = Literal["docker", "venv", "local"]
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The sweep's `measure` values."""
-
-    repeats: int | Literal["auto"] = "auto"
-    warmup: int | Literal["auto"] = "auto"
-    samples: int | Literal["auto"] = "auto"
-    #: None leaves it to the schedule.
-    min_time_s: float | None = None
-    timeout_s: float = 600.0
-    threads: int | None = None
-    #: Bytes.
-    memory_limit: int | None = None
-    isolation: Literal["fork", "spawn"] = "fork"
-    seed: int = 0
-    profile: bool = False
-    pairing: Literal["auto", "turns", "rounds", "none"] = "auto"
-    #: With `repeats: auto`, rounds end once every ratio is known to this share,
-    resolution: float = 0.01
-    #: or once each cell has sampled for this long.
-    budget_s: float = 4.0
-
-    @property
-    def least_time_s(self) -> float:
-        """How long a repeat samples at least. `repeats: auto` chooses that by itself, unless it is set."""
-        if self.min_time_s is not None:
-            return self.min_time_s
-        return 0.0 if self.repeats == "auto" else 0.5
 
 
 @dataclass(frozen=True)
@@ -49,12 +22,6 @@ class Environment:
     image: str | None = None
     #: An absolute path, with links unresolved: a virtual environment's interpreter is one.
     python: str | None = None
-
-
-@dataclass(frozen=True)
-class Schedule:
-    cron: str
-    timezone: str = "UTC"
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,28 +1,23 @@
 """The frameworks, problems and precisions that a sweep can name."""
 
-from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+import re
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal, NamedTuple
 
-from sweepstone.errors import unknown_name
 from sweepstone.harness.catalog import builtin_problems
-from sweepstone.harness.cell import PRECISIONS
 from sweepstone.harness.frameworks import builtin_frameworks, framework_named
 from sweepstone.harness.problem import Problem
-from sweepstone.sweep import scalars
-from sweepstone.sweep.model import Environment
-from sweepstone.sweep.nodes import Node, shorten
+from sweepstone.sweep.nodes import Node, shorten, unknown
+from sweepstone.sweep.values import as_written, choice, text
 
-_PRECISION_ALIASES = {
-    alias: precision
-    for precision, aliases in {
-        "fp64": "float64 f64 double",
-        "fp32": "float32 f32 single",
-        "tf32": "tensorfloat32",
-        "fp16": "float16 f16 half",
-        "bf16": "bfloat16",
-        "mixed": "amp",
-    }.items()
-    for alias in aliases.split()
+FRAMEWORK_ALIASES = {alias: name for name, known in builtin_frameworks().items() for alias in known.aliases}
+PRECISION_ALIASES = {
+    **dict.fromkeys(("float64", "f64", "double"), "fp64"),
+    **dict.fromkeys(("float32", "f32", "single"), "fp32"),
+    **dict.fromkeys(("float16", "f16", "half"), "fp16"),
+    "tensorfloat32": "tf32",
+    "bfloat16": "bf16",
+    "amp": "mixed",
 }
 
 
@@ -39,12 +34,19 @@ class Target(NamedTuple):
         return self.framework if is_default else f"{self.framework}:{self.variant}"
 
 
+_LABELS = [
+    Target(name, v, name).label for name, known in builtin_frameworks().items() for v in known.variants
+]
+# An editor offers the built-in names, and accepts the sweep's own.
+FrameworkName = Annotated[Node, as_written(Literal[tuple(_LABELS)] | str)]
+ProblemName = Annotated[Node, as_written(Literal[tuple(sorted(builtin_problems()))] | str)]
+
+
 @dataclass(eq=False)
 class KnownProblem:
     problem: Problem
+    #: The parameters that a sweep may set. A command's have None as their default.
     defaults: dict[str, Any]
-    #: The names that a sweep may set. A command's have no defaults.
-    parameters: list[str]
     #: The user's file that defines it.
     file: str | None = None
     #: A command's arguments, with their placeholders.
@@ -55,60 +57,55 @@ class KnownProblem:
         return self.problem.name
 
 
-def _builtin_environments() -> dict[str, Environment]:
-    return {name: Environment(name, name) for name in builtin_frameworks()}
-
-
-def _builtin_problems() -> dict[str, KnownProblem]:
-    return {n: KnownProblem(p, p.fill_params({}), list(p.params)) for n, p in builtin_problems().items()}
-
-
-def framework_aliases() -> dict[str, str]:
-    return {alias: name for name, framework in builtin_frameworks().items() for alias in framework.aliases}
-
-
-@dataclass
 class Names:
     """What is built in, and what the sweep adds."""
 
-    environments: dict[str, Environment] = field(default_factory=_builtin_environments)
-    problems: dict[str, KnownProblem] = field(default_factory=_builtin_problems)
+    def __init__(self, files: dict[str, Node]) -> None:
+        #: The problem files, and the modules that they may import.
+        self.files, self.modules = files, list[str]()
+        #: The built-in framework behind each framework's name.
+        self.bases = {name: name for name in builtin_frameworks()}
+        self.problems = {n: KnownProblem(p, p.fill_params({})) for n, p in builtin_problems().items()}
 
-    def targets(self, node: Node, *, any_variant: bool = False) -> list[Target]:
-        """An axis of frameworks. A name alone means its default variant, or with `any_variant` each one."""
-        found = []
-        for item in scalars.axis(node, "framework"):
-            if isinstance(item.value, dict) and len(item.value) == 1:
-                raise item.error("write a variant with no space after the colon, as in torch:compile")
-            given, colon, variant = scalars.text(item, "a framework").partition(":")
-            name = scalars.choice(
-                Node(given, item.place), "framework", self.environments, framework_aliases()
-            )
-            base = self.environments[name].base
-            variants = list(framework_named(base).variants)
-            variant = variant.strip().lower().replace("_", "-")
-            if variant == "all" or (any_variant and not colon):
-                chosen = variants
-            elif not colon or (variant == "default" and variant not in variants):
-                chosen = variants[:1]
-            elif not (chosen := [v for v in variants if v.replace("_", "-") == variant]):
-                raise item.error(unknown_name(f"{name} variant", shorten(variant), [*variants, "all"]))
-            found += [Target(name, each, base) for each in chosen]
-        return list(dict.fromkeys(found))
+    def add_environment(self, name: str, base: str, node: Node) -> None:
+        if not re.fullmatch(r"\w[\w.+-]{0,99}", name):
+            message = f"{shorten(name)!r} cannot name an environment. Use letters, digits and _ . + -"
+            raise node.error(message, at_key=True)
+        if name.lower() in map(str.lower, [*self.bases, *FRAMEWORK_ALIASES]):
+            is_builtin = name.lower() in [*builtin_frameworks(), *FRAMEWORK_ALIASES]
+            raise _taken(name, "a built-in framework" if is_builtin else "another environment", node)
+        self.bases[name] = base
+
+    def add_problem(self, known: KnownProblem, node: Node) -> None:
+        name = known.name  # A comma would get in the way, in `--problem a,b`.
+        if not name.isprintable() or name != name.strip() or "," in name or len(name) > 100:
+            message = f"{shorten(name)!r} cannot name a problem. Use a short line without commas"
+            raise node.error(message, at_key=True)
+        for other in self.problems.values():
+            if other.name.lower() == name.lower():
+                holder = "another command" if other.command else "a built-in problem"
+                raise _taken(name, f"a problem in {other.file}" if other.file else holder, node)
+        self.problems[name] = known
+
+    def targets(self, node: Node, *, any_variant: bool) -> list[Target]:
+        """A framework's name alone means its default variant, or with `any_variant` each one."""
+        if isinstance(node.value, dict) and len(node.value) == 1:
+            raise node.error("write a variant with no space after the colon, as in torch:compile")
+        given, colon, variant = text(node, "a framework").partition(":")
+        name = choice(Node(given, node.place), "framework", self.bases, FRAMEWORK_ALIASES)
+        variants = list(framework_named(self.bases[name]).variants)
+        variant = variant.strip().lower().replace("_", "-")
+        if variant == "all" or (any_variant and not colon):
+            chosen = variants
+        elif not colon or (variant == "default" and variant not in variants):
+            chosen = variants[:1]
+        elif not (chosen := [v for v in variants if v.replace("_", "-") == variant]):
+            raise node.error(unknown(f"{name} variant", variant, [*variants, "all"]))
+        return [Target(name, each, self.bases[name]) for each in chosen]
 
     def problem(self, node: Node) -> KnownProblem:
-        return self.problems[scalars.choice(node, "problem", self.problems)]
-
-    def problem_axis(self, node: Node) -> list[KnownProblem]:
-        return list(dict.fromkeys(map(self.problem, scalars.axis(node, "problem"))))
+        return self.problems[choice(node, "problem", self.problems)]
 
 
-def precisions(node: Node) -> list[str]:
-    items = scalars.axis(node, "precision")
-    return list(dict.fromkeys(scalars.choice(i, "precision", PRECISIONS, _PRECISION_ALIASES) for i in items))
-
-
-def batch_sizes(node: Node) -> list[int]:
-    items = scalars.axis(node, "batch_size")
-    scalars.refuse_thousands(items)
-    return list(dict.fromkeys(scalars.whole(item, "batch_size", 1) for item in items))
+def _taken(name: str, holder: str, node: Node) -> Exception:
+    return node.error(f"the name {name!r} belongs to {holder}. Choose another.", at_key=True)

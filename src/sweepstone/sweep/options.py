@@ -1,72 +1,69 @@
 """Options, from the command line or from Python. Each replaces a value of the sweep file."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import dataclasses
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from sweepstone.errors import InputError, unknown_name
 from sweepstone.sweep.document import parse_document
 from sweepstone.sweep.nodes import Node, from_python, shorten
-from sweepstone.sweep.scalars import split_commas
-from sweepstone.sweep.sections import MEASURE
+from sweepstone.sweep.sweep_file import AXES, MEASURE, SweepFile
+from sweepstone.sweep.values import split_commas
 
-AXES = ("framework", "problem", "batch_size", "precision")
-
-_SHORT = {"min_time": "min_time_s", "timeout": "timeout_s", "budget": "budget_s"}
-_KNOWN = (*AXES, "param", "params", "device", "runner", "name", *MEASURE, *_SHORT)
-
-
-@dataclass(frozen=True)
-class ParamOption:
-    #: `name`, or `problem.name`.
-    key: str
-    values: Node
+#: The keys that are also options, by section. An option's name leaves out the unit `_s`.
+OPTIONS = {"matrix": AXES, "": ("device", "runner", "name"), "measure": MEASURE}
+_KEYS = {name: key for keys in OPTIONS.values() for key in keys for name in (key, key.removesuffix("_s"))}
 
 
-@dataclass(frozen=True)
 class Options:
-    #: Under the sweep file's keys.
-    values: dict[str, Node]
-    params: list[ParamOption]
+    def __init__(self, given: Mapping[str, Any]) -> None:
+        self.nodes: dict[str, Node] = {}
+        #: Under `name`, or `problem.name`.
+        self.params: dict[str, Node] = {}
+        for name, value in given.items():
+            if name not in (known := [*_KEYS, "param", "params"]):
+                raise InputError(unknown_name("option", name, known))
+            node = from_python(value, "--" + name.removesuffix("_s").replace("_", "-"), keep_place=True)
+            if name in ("param", "params"):
+                for key, values in _from_mapping(node) if isinstance(node.value, dict) else _from_text(node):
+                    earlier = self.params.get(key)  # A parameter given twice takes the values of both.
+                    self.params[key] = (
+                        Node(earlier.items() + values.items(), earlier.place) if earlier else values
+                    )
+            elif value is not None and self.nodes.setdefault(_KEYS[name], node) is not node:
+                raise InputError(f"give only one of {_KEYS[name].removesuffix('_s')} and {_KEYS[name]}")
+        sections = {name: Node(self._given(name), "") for name in OPTIONS if name}
+        self.sweep = SweepFile.read(Node(self._given("") | sections, ""))
+
+    def _given(self, section: str) -> dict[str, Node]:
+        return {key: node for key, node in self.nodes.items() if key in OPTIONS[section]}
+
+    def applied_to(self, sweep: SweepFile) -> SweepFile:
+        """Axes and parameters are left alone: they also bear on `include` and `exclude`."""
+        measure = {key: getattr(self.sweep.measure, key) for key in self._given("measure")}
+        changes = {key: getattr(self.sweep, key) for key in self._given("")}
+        return sweep.model_copy(update={**changes, "measure": dataclasses.replace(sweep.measure, **measure)})
 
 
-def read_options(given: Mapping[str, Any]) -> Options:
-    values: dict[str, Node] = {}
-    params: list[ParamOption] = []
-    for name, value in given.items():
-        if name not in _KNOWN:
-            raise InputError(unknown_name("option", name, _KNOWN))
-        if value is None:
-            continue
-        key = _SHORT.get(name, name)
-        node = from_python(value, "--" + name.removesuffix("_s").replace("_", "-"), keep_place=True)
-        if name in ("param", "params"):
-            params += _from_mapping(node) if isinstance(node.value, dict) else map(_from_text, node.items())
-        elif key in values:
-            raise InputError(f"give only one of {key.removesuffix('_s')} and {key}")
-        else:
-            values[key] = node
-    return Options(values, params)
-
-
-def _from_mapping(node: Node) -> list[ParamOption]:
-    found = []
+def _from_mapping(node: Node) -> Iterator[tuple[str, Node]]:
     for key, entry in node.value.items():
         nested = entry.value.items() if isinstance(entry.value, dict) else ()
         for name, values in [(f"{key}.{inner}", values) for inner, values in nested] or [(key, entry)]:
-            if values.value is not None and values.value != {}:
-                found.append(ParamOption(name, Node(values.value, f"params[{name!r}]")))
-    return found
+            if values.value not in (None, {}):
+                yield name, Node(values.value, f"params[{name!r}]")
 
 
-def _from_text(node: Node) -> ParamOption:
-    key, equals, text = (part.strip() for part in str(node.value).partition("="))
-    if not isinstance(node.value, str) or not (key and equals):
-        raise node.expected("a parameter", "NAME=VALUES, such as n=256,512 or gemm.n=256")
-    place = f"--param {shorten(key)}"
-    if text.startswith(("[", "{", '"', "'")):  # A list, a mapping, or text with commas in it.
-        values = parse_document(f"[{text}]", place, with_lines=False)
-        if len(values.value) == 1 and isinstance(values.value[0].value, list):
-            values = values.value[0]
-        return ParamOption(key, values)
-    return ParamOption(key, Node(split_commas(Node(text, place, bare=True)) if text else [], place))
+def _from_text(node: Node) -> Iterator[tuple[str, Node]]:
+    for item in node.items():
+        key, equals, text = (part.strip() for part in str(item.value).partition("="))
+        if not isinstance(item.value, str) or not (key and equals):
+            raise item.expected("a parameter", "NAME=VALUES, such as n=256,512 or gemm.n=256")
+        place = f"--param {shorten(key)}"
+        if text.startswith(("[", "{", '"', "'")):  # A list, a mapping, or text with commas in it.
+            values = parse_document(f"[{text}]", place, with_lines=False).items()
+            yield (
+                key,
+                values[0] if len(values) == 1 and isinstance(values[0].value, list) else Node(values, place),
+            )
+        else:
+            yield key, Node(split_commas(Node(text, place, bare=True)) if text else [], place)

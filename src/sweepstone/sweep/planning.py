@@ -4,57 +4,32 @@ import dataclasses
 import hashlib
 import json
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+import shutil
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, TypeVar
 
 from sweepstone.errors import InputError, unknown_name
-from sweepstone.harness.cell import DEVICES
 from sweepstone.paths import CONFIGS
-from sweepstone.sweep import scalars, sections, sent_files
+from sweepstone.sweep.commands import read_command
 from sweepstone.sweep.document import read_document
 from sweepstone.sweep.exclusion import Exclusions
-from sweepstone.sweep.expansion import Expansion
-from sweepstone.sweep.matrix import matrix_spec, read_matrix
-from sweepstone.sweep.model import Environment, Plan, PlannedCell, Runner, Settings
+from sweepstone.sweep.expansion import expand
+from sweepstone.sweep.matrix import Matrix
+from sweepstone.sweep.model import Environment, Plan, PlannedCell, Settings
 from sweepstone.sweep.names import Names
-from sweepstone.sweep.nodes import Node, from_python
-from sweepstone.sweep.options import AXES, Options, read_options
-from sweepstone.sweep.own_problems import add_commands, add_problem_files
-from sweepstone.sweep.user_code import user_code
+from sweepstone.sweep.nodes import Node
+from sweepstone.sweep.options import Options
+from sweepstone.sweep.own_problems import add_problem_files
+from sweepstone.sweep.sent_files import digests, read_files, require_small
+from sweepstone.sweep.subprocess_planning import in_subprocess
+from sweepstone.sweep.sweep_file import MEASURE, SweepFile
 
+T = TypeVar("T")
 Sweep = str | os.PathLike[str] | Mapping[str, Any] | None
-
-_KEYS = (
-    *("name", "matrix", "params", "exclude", "include", "device", "runner", "measure"),
-    *("problems", "files", "commands", "environments", "schedule", "pass_env", "notify", "folder"),
-)
-_MISPLACED = {
-    **dict.fromkeys(AXES, "Indent it under `matrix:`."),
-    **dict.fromkeys(sections.MEASURE, "Indent it under `measure:`."),
-    **dict.fromkeys(("cron", "timezone"), "Indent it under `schedule:`."),
-}
-
-
-@dataclass(frozen=True)
-class _Source:
-    root: Node
-    fields: dict[str, Node]
-    folder: Path
-    default_name: str
-
-    def __getitem__(self, key: str) -> Node:
-        return self.fields.get(key) or Node(None, self.root.place)
-
-
-@dataclass(frozen=True)
-class _Definitions:
-    names: Names
-    environments: dict[str, Environment]
-    problem_files: dict[str, Node]
-    modules: list[str]
+#: Keys that a stored run may lack count only where they are set, so that it can still be resumed.
+_LATER_KEYS = MEASURE[MEASURE.index("pairing") :]
 
 
 def bundled_sweeps() -> list[str]:
@@ -67,32 +42,28 @@ def plan_sweep(sweep: Sweep = None, *, folder: str | os.PathLike[str] | None = N
     `sweep` is a file, the name of a bundled sweep, a mapping of a file's shape, or None for options alone.
     `folder` replaces the folder that the sweep's paths start from. Wrong input raises `InputError`.
     """
-    chosen = read_options(options)
-    source = _open(sweep, folder)
-    with _definitions(source) as definitions:
-        return _plan(source, chosen, definitions)
+    chosen = Options(options)
+    read = chosen.applied_to(_open(sweep, folder))
+    return _with_names(read, partial(_plan, read, chosen))
 
 
-def names_in(sweep: Sweep = None) -> Names:
-    """The built-in frameworks and problems, with those that a sweep adds."""
-    source = _open(sweep, None)
-    with _definitions(source) as definitions:
-        return definitions.names
+def names_in(sweep: Sweep, describe: Callable[[Names], T]) -> T:
+    """What `describe` makes of a sweep's frameworks and problems. It may be pickled, and so may its result."""
+    return _with_names(_open(sweep, None), describe)
 
 
-def _open(sweep: Sweep, folder: str | os.PathLike[str] | None) -> _Source:
+def _open(sweep: Sweep, folder: str | os.PathLike[str] | None) -> SweepFile:
+    """The sweep, with a name and an absolute folder."""
     if sweep is None or isinstance(sweep, Mapping):
-        root, start, name = from_python(sweep or {}, "the sweep"), Path(), "adhoc"
+        read, start, name = SweepFile.read(sweep or {}), Path(), "adhoc"
     elif isinstance(sweep, str | os.PathLike):
         path, shown = _find(os.fspath(sweep))
-        root = read_document(path, shown)
+        read = SweepFile.read(read_document(path, shown))
         start, name = (path.parent, path.stem) if path.is_file() else (Path(), "adhoc")  # Or a pipe.
     else:
         raise InputError(f"a sweep is a file, a bundled name or a dict, not {type(sweep).__name__}")
-    fields = root.fields("a sweep", _KEYS, _MISPLACED)
-    if folder is None and "folder" in fields:
-        folder = start / os.path.expanduser(scalars.text(fields["folder"], "folder"))
-    return _Source(root, fields, Path(start if folder is None else folder).resolve(), name)
+    start = start / os.path.expanduser(read.folder) if folder is None else Path(folder)
+    return read.model_copy(update={"name": read.name or name, "folder": str(start.resolve())})
 
 
 def _find(given: str) -> tuple[Path, str]:
@@ -102,121 +73,91 @@ def _find(given: str) -> tuple[Path, str]:
         return path, given
     if given.lower() in bundled_sweeps():
         return CONFIGS / f"{given.lower()}.yaml", f"{given.lower()}.yaml"
-    for name in (f"{path}.yaml", f"{path}.yml"):
-        if os.path.isfile(name):
-            return Path(name), name
+    for name in filter(os.path.isfile, (f"{path}.yaml", f"{path}.yml")):
+        return Path(name), name
     if os.path.isdir(path):
         raise InputError(f"{given!r} is a folder. Name a sweep file.")
     if path.suffix or len(path.parts) > 1:
         raise InputError(f"there is no sweep file {os.path.abspath(path)}")
-    nearby = [file.name for file in Path().glob("*.y*ml")]
-    raise InputError(unknown_name("sweep", given, [*bundled_sweeps(), *nearby]))
+    raise InputError(unknown_name("sweep", given, [*bundled_sweeps(), *map(str, Path().glob("*.y*ml"))]))
 
 
-@contextmanager
-def _definitions(source: _Source) -> Iterator[_Definitions]:
-    """The user's callbacks run inside the block, as their files did."""
-    names = Names()
-    environments = sections.read_environments(source["environments"])
-    names.environments.update(environments)
-    problem_files = sent_files.read_problem_files(source["problems"], source.folder)
-    sent_files.require_small(problem_files, source.folder)
-    with ExitStack() as stack:
-        if problem_files:
-            stack.enter_context(user_code(source.folder))
-        modules = add_problem_files(list(problem_files), source.folder, names)
-        add_commands(source["commands"], names)
-        yield _Definitions(names, environments, problem_files, sorted(modules))
+def _with_names(sweep: SweepFile, use: Callable[[Names], T]) -> T:
+    files = read_files(sweep.problems, Path(sweep.folder), with_folders=False)
+    require_small(files, Path(sweep.folder))
+    work = partial(_define, sweep, files, use)
+    return in_subprocess(work, sweep.problems) if files else work()
 
 
-def _choice(
-    key: str, source: _Source, options: Options, valid: tuple[str, ...], **aliases: str
-) -> str | None:
-    nodes = [found[key] for found in (source.fields, options.values) if key in found]
-    return [None, *(scalars.choice(node, key, valid, aliases) for node in nodes)][-1]
+def _define(sweep: SweepFile, files: dict[str, Node], use: Callable[[Names], T]) -> T:
+    names = Names(files)
+    for name, environment in sweep.environments.items():
+        names.add_environment(name, environment.base, environment.node)
+    if files:
+        names.modules = sorted(add_problem_files(list(files), Path(sweep.folder), names))
+    for name, node in sweep.commands.items():
+        names.add_problem(read_command(name, node), node)
+    return use(names)
 
 
-def _plan(source: _Source, options: Options, definitions: _Definitions) -> Plan:
-    folder, names = source.folder, definitions.names
-    named = options.values.get("name") or source.fields.get("name")
-    name = scalars.text(named, "name") if named else source.default_name
-    device = _choice("device", source, options, ("auto", *DEVICES), gpu="cuda") or "auto"
-    runner = cast(Runner | None, _choice("runner", source, options, ("docker", "venv", "local")))
-    settings = sections.read_settings(source["measure"], options.values)
-    schedule = sections.read_schedule(source["schedule"])
-    pass_env, notify = sections.read_pass_env(source["pass_env"]), sections.read_notify(source["notify"])
-    files = sent_files.read_files(source["files"], folder)
-    sent = {**dict.fromkeys(definitions.modules, source["problems"]), **definitions.problem_files, **files}
-    sent_files.require_small(sent, folder)
-
-    matrix = read_matrix(source.fields, source.root, options, names)
-    exclusions = Exclusions(source["exclude"], matrix, names)
-    cells = Expansion(device, folder).cells(matrix, exclusions)
+def _plan(sweep: SweepFile, options: Options, names: Names) -> Plan:
+    folder = Path(sweep.folder)
+    files = read_files(sweep.files, folder, with_folders=True)
+    sent = dict.fromkeys(names.modules, sweep.problems) | names.files | files
+    require_small(sent, folder)
+    matrix = Matrix(sweep, options, names)
+    exclusions = Exclusions(sweep.exclude, matrix)
+    cells = expand(matrix, exclusions, sweep.device, folder)
     exclusions.require_matches()
     if not cells:
-        raise source["exclude"].key_error("exclude removes every cell, so there is nothing to run")
+        exclude = sweep.entries(sweep.node)["exclude"]
+        raise exclude.error("exclude removes every cell, so there is nothing to run", at_key=True)
 
-    used = [names.environments[framework] for framework in dict.fromkeys(cell.framework for cell in cells)]
-    meaning = {
-        "device": device,
-        # Keys that a stored run may lack count only where they are set, so that it can still be resumed.
-        "measure": {
-            key: value
-            for key, value in dataclasses.asdict(settings).items()
-            if key not in ("pairing", "resolution", "budget_s") or value != getattr(Settings, key)
-        },
-        "environments": {environment.name: _environment_spec(environment) for environment in used},
-        "pass_env": pass_env,
-        "files": sent_files.digests(sent, folder),
-    }
+    own = {name: {key: value for key, value in entry if value} for name, entry in sweep.environments.items()}
+    used = {name: own.get(name, {"base": name}) for name in dict.fromkeys(cell.framework for cell in cells)}
     spec = {
-        "name": name,
-        "folder": str(folder),
-        **matrix_spec(matrix),
+        **dict(sweep),
+        **matrix.spec(),
         "exclude": exclusions.spec(),
-        "device": device,
-        "runner": runner,
-        "measure": dataclasses.asdict(settings),
-        "problems": list(definitions.problem_files),
+        "problems": list(names.files),
         "files": sorted(files),
         "commands": {n: [a.value for a in p.command] for n, p in names.problems.items() if p.command},
-        "environments": {n: _environment_spec(e) for n, e in definitions.environments.items()},
-        "schedule": dataclasses.asdict(schedule) if schedule else None,
-        "pass_env": pass_env,
-        "notify": notify,
+        "environments": own,
     }
     return Plan(
-        name=name,
+        name=str(sweep.name),
         cells=cells,
         folder=folder,
-        spec=json.loads(json.dumps({key: value for key, value in spec.items() if value})),
-        fingerprint=_fingerprint(cells, meaning),
-        settings=settings,
-        device=device,
-        runner=runner,
-        environments={environment.name: _located(environment, folder) for environment in used},
-        schedule=schedule,
-        problem_files=tuple(definitions.problem_files),
-        modules=tuple(definitions.modules),
+        spec=json.loads(json.dumps({key: v for key, v in spec.items() if v}, default=dataclasses.asdict)),
+        fingerprint=_fingerprint(sweep, cells, environments=used, files=digests(sent, folder)),
+        settings=sweep.measure,
+        device=sweep.device,
+        runner=sweep.runner,
+        environments={name: _located(Environment(name, **keys), folder) for name, keys in used.items()},
+        schedule=sweep.schedule,
+        problem_files=tuple(names.files),
+        modules=tuple(names.modules),
         files=tuple(sorted(files)),
-        pass_env=pass_env,
-        notify=notify,
+        pass_env=tuple(sweep.pass_env),
+        notify=sweep.notify,
     )
-
-
-def _environment_spec(environment: Environment) -> dict[str, Any]:
-    return {key: value for key, value in dataclasses.asdict(environment).items() if value and key != "name"}
 
 
 def _located(environment: Environment, folder: Path) -> Environment:
-    if environment.python is None:
+    """An interpreter's path starts from the sweep's folder. A bare name is looked for on PATH."""
+    if not (python := environment.python):
         return environment
-    return dataclasses.replace(environment, python=sections.locate_python(environment.python, folder))
-
-
-def _fingerprint(cells: list[PlannedCell], meaning: Mapping[str, Any]) -> str:
-    # An id covers neither a command's arguments nor the defaults, which are in the files or the version.
-    identities = sorted(
-        cell.cell_id + json.dumps(cell.command) if cell.command else cell.cell_id for cell in cells
+    on_path = shutil.which(python) if "/" not in python and not (folder / python).exists() else None
+    return dataclasses.replace(
+        environment, python=os.path.abspath(on_path or folder / os.path.expanduser(python))
     )
+
+
+def _fingerprint(sweep: SweepFile, cells: list[PlannedCell], **meaning: Any) -> str:
+    measure = {
+        k: v for k, v in vars(sweep.measure).items() if k not in _LATER_KEYS or v != getattr(Settings, k)
+    }
+    meaning |= {"device": sweep.device, "measure": measure, "pass_env": sweep.pass_env}
+    # An id covers neither a command's arguments nor the defaults, which are in the files or the version.
+    identities = sorted(cell.cell_id + (json.dumps(cell.command) if cell.command else "") for cell in cells)
     return hashlib.sha256(json.dumps([identities, meaning], sort_keys=True).encode()).hexdigest()[:16]

@@ -1,5 +1,6 @@
 """The user's files that a sweep names. They go with it to containers and workers."""
 
+import difflib
 import glob
 import hashlib
 import os
@@ -7,55 +8,40 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from sweepstone.errors import InputError, unknown_name
-from sweepstone.sweep import scalars
+from sweepstone.errors import InputError
 from sweepstone.sweep.limits import MAX_SENT_BYTES, MAX_SENT_FILES
 from sweepstone.sweep.nodes import Node
-
-_NEVER_SENT = ("__pycache__", ".git")
+from sweepstone.sweep.values import text
 
 
 def relative(path: Path, folder: Path) -> str:
     return Path(os.path.relpath(path, folder)).as_posix()
 
 
-def _matches(node: Node, what: str, folder: Path) -> list[Path]:
+def _matches(node: Node, folder: Path) -> list[Path]:
     """What a path or a pattern names."""
-    given = os.path.expanduser(scalars.text(node, what))
-    path = Path(os.path.normpath(folder / given))
+    given = os.path.expanduser(text(node, "a file"))
     # An accent can be stored in two ways, which look the same.
     for form in (given, unicodedata.normalize("NFC", given), unicodedata.normalize("NFD", given)):
         if os.path.exists(candidate := os.path.normpath(folder / form)):
             return [Path(candidate)]
     if found := sorted(glob.glob(given, root_dir=folder, recursive=True)):
         return [Path(os.path.normpath(folder / each)) for each in found]
-    try:
-        nearest = unknown_name("", path.name, os.listdir(path.parent)).partition(" Choose from")[0]
-    except OSError:
-        nearest = ""
-    _, asked, guess = nearest.partition(" Did you mean")
-    raise node.error(f"there is no file {path}.{asked}{guess}")
+    path = Path(os.path.normpath(folder / given))
+    nearest = difflib.get_close_matches(path.name, glob.glob("*", root_dir=path.parent), n=1, cutoff=0.4)
+    raise node.error(f"there is no file {path}." + "".join(f" Did you mean {name!r}?" for name in nearest))
 
 
-def read_problem_files(node: Node, folder: Path) -> dict[str, Node]:
-    """Each file, with the node that names it."""
-    found = {}
-    for item in node.items():
-        for path in _matches(item, "a problem file", folder):
-            if not path.is_file():
-                raise item.error(f"{path} is not a file. Name each problem file, or use a pattern like *.py")
-            found[relative(path, folder)] = item
-    return found
-
-
-def read_files(node: Node, folder: Path) -> dict[str, Node]:
+def read_files(node: Node, folder: Path, *, with_folders: bool) -> dict[str, Node]:
     """Each file, with the node that names it or its folder."""
     found = {}
     for item in node.items():
-        for match in _matches(item, "a file", folder):
-            for path in _walk(match) if match.is_dir() else [match]:
+        for match in _matches(item, folder):
+            for path in _walk(match) if with_folders and match.is_dir() else [match]:
                 if not path.is_file():
-                    raise item.error(f"{path} is not an ordinary file")
+                    raise item.error(
+                        f"{path} is not an ordinary file. Name files, or use a pattern like *.py"
+                    )
                 found[relative(path, folder)] = item
                 if len(found) > MAX_SENT_FILES:
                     raise item.error(f"a sweep may send {MAX_SENT_FILES:,} files at most")
@@ -69,7 +55,7 @@ def _walk(top: Path) -> Iterator[Path]:
             folders.clear()
             continue
         seen.add(real)
-        folders[:] = sorted(name for name in folders if name not in _NEVER_SENT)
+        folders[:] = sorted(name for name in folders if name not in ("__pycache__", ".git"))
         yield from (Path(parent, name) for name in sorted(files))
 
 

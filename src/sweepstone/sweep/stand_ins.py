@@ -1,15 +1,58 @@
 """Inert stand-ins for libraries that a user's problem file imports and the host does not load."""
 
 import abc
+import builtins
 import dis
+import importlib.util
 import sys
+import sysconfig
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from sweepstone.harness.frameworks import builtin_frameworks
+from sweepstone.paths import PACKAGE
+
 #: Every stand-in's `__version__`. It passes a file's check for a recent enough library.
 VERSION = "9999.0.0"
+ALWAYS_REAL = {"numpy", "sweepstone", "__main__", ""}
+
+
+def is_users(filename: str) -> bool:
+    """Whether a file is neither Python's, an installed package's nor Sweepstone's."""
+    path = Path(filename)
+    if not path.is_absolute() or {"site-packages", "dist-packages"} & set(path.parts):
+        return False
+    return not any(path.is_relative_to(root) for root in (PACKAGE, sysconfig.get_path("stdlib")))
+
+
+def _is_replaced(name: str) -> bool:
+    """Only the user's own imports get stand-ins: a real library would take one for the real thing."""
+    top, importer = name.partition(".")[0], sys._getframe(2).f_globals.get("__file__")
+    if top in ALWAYS_REAL or top in sys.modules or not is_users(str(importer)):
+        return False
+    # An installed framework is left alone too: importing it takes seconds and may claim a GPU.
+    spec = importlib.util.find_spec(top)
+    return not spec or (top in builtin_frameworks() and top != "command" and not is_users(str(spec.origin)))
+
+
+def install() -> None:
+    """From now on this process imports stand-ins. It must be one that only plans."""
+    real_import, real_import_module = builtins.__import__, importlib.import_module
+
+    def import_(
+        name: str, globals: Any = None, locals: Any = None, fromlist: Any = (), level: int = 0
+    ) -> Any:
+        if level == 0 and _is_replaced(name):
+            return StandIn(name if fromlist else name.partition(".")[0])
+        return real_import(name, globals, locals, fromlist, level)
+
+    def import_module(name: str, package: str | None = None) -> Any:
+        return StandIn(name) if _is_replaced(name) else real_import_module(name, package)
+
+    builtins.__import__, importlib.import_module = import_, import_module
 
 
 class StandIn:

@@ -1,0 +1,87 @@
+"""Planning in a process of its own, where a user's problem files can harm nothing."""
+
+import json
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from tempfile import TemporaryFile
+from typing import Any, TypeVar, cast
+
+from sweepstone.errors import InputError
+from sweepstone.paths import PACKAGE
+from sweepstone.sweep import limits
+from sweepstone.sweep.nodes import Node
+
+T = TypeVar("T")
+_INSIDE = "SWEEPSTONE_PLANNING"
+_START = (
+    f"import sys; sys.path[:] = sys.argv[1:]; del sys.argv[1:]; import {__name__} as child; child.serve()"
+)
+
+
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        # An enum or a named tuple of the user's is a class that the other process cannot import.
+        if isinstance(value, str | int | float | list | tuple | dict):
+            return json.loads, (json.dumps(value),)
+        return NotImplemented
+
+
+def in_subprocess(work: Callable[[], T], blamed: Node) -> T:
+    """The result of `work`, with its warnings and its `InputError`. What it prints goes to standard error."""
+    if _INSIDE in os.environ:
+        raise InputError('a problem file starts a sweep. Put that under `if __name__ == "__main__":`')
+    command = [sys.executable, "-uBPc", _START, *filter(None, sys.path), str(PACKAGE.parent)]
+    # Files, not pipes: a process that the user's code leaves behind would hold a pipe open.
+    with TemporaryFile() as request, TemporaryFile() as reply, TemporaryFile() as output:
+        _Pickler(request).dump((work, reply.fileno()))
+        request.seek(0)
+        child = subprocess.Popen(
+            command,
+            stdin=request,
+            stdout=output,
+            stderr=output,
+            pass_fds=[reply.fileno()],
+            env={**os.environ, _INSIDE: "1"},
+            start_new_session=True,
+        )
+        try:
+            code = child.wait(limits.MAX_PLANNING_S)
+            cause = f"ended its process ({signal.strsignal(-code) if code < 0 else f'exit status {code}'})"
+        except subprocess.TimeoutExpired:
+            cause = f"was still running after {limits.MAX_PLANNING_S} s"
+        finally:
+            with suppress(ProcessLookupError):
+                os.killpg(child.pid, signal.SIGKILL)
+            child.wait()
+            output.seek(0)
+            print(output.read().decode(errors="replace"), end="", file=sys.stderr)
+        reply.seek(0)
+        try:
+            result, warned = pickle.load(reply)
+        except (EOFError, pickle.UnpicklingError):
+            raise blamed.error(
+                f"a problem file {cause} while it was planned. Do real work in `build`."
+            ) from None
+    for message in warned:
+        warnings.warn(message, stacklevel=1)
+    if isinstance(result, InputError):
+        raise result
+    return cast(T, result)
+
+
+def serve() -> None:
+    signal.alarm(2 * limits.MAX_PLANNING_S)  # In case the parent is killed meanwhile.
+    work, descriptor = pickle.load(sys.stdin.buffer)
+    with warnings.catch_warnings(record=True) as warned, open(descriptor, "wb") as reply:
+        try:
+            result = work()
+        except InputError as error:
+            result = error
+        _Pickler(reply).dump((result, [str(warning.message) for warning in warned]))
+    os._exit(0)  # Without waiting for the user's threads and exit handlers.

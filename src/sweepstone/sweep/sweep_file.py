@@ -1,0 +1,196 @@
+"""The sweep file as one model. Files, dicts, options and Prefect's form are all read through it."""
+
+import dataclasses
+from collections.abc import Collection, Mapping
+from typing import Annotated, Any, Self, TypeVar, get_args
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    FailFast,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
+
+from sweepstone.harness.cell import DEVICES, PRECISIONS
+from sweepstone.harness.frameworks import builtin_frameworks
+from sweepstone.sweep.document import add_entry
+from sweepstone.sweep.model import Runner
+from sweepstone.sweep.names import FRAMEWORK_ALIASES, PRECISION_ALIASES, FrameworkName, ProblemName
+from sweepstone.sweep.nodes import Node, from_python, unknown
+from sweepstone.sweep.sections import CONFIG, Block, Image, Package, Schedule, Settings, Variable
+from sweepstone.sweep.values import Text, as_written, one_of, refuse_thousands, split_commas, whole
+
+T = TypeVar("T")
+AXES = ("framework", "problem", "batch_size", "precision")
+MEASURE = tuple(field.name for field in dataclasses.fields(Settings))
+#: Advice for a key that is known, but not where it was found.
+_MISPLACED = {
+    **dict.fromkeys(AXES, "Indent it under `matrix:`."),
+    **dict.fromkeys(MEASURE, "Indent it under `measure:`."),
+    **dict.fromkeys(("cron", "timezone"), "Indent it under `schedule:`."),
+    **dict.fromkeys(("params", "include", "exclude"), "Move it to the top level."),
+}
+
+
+def _normal(key: str) -> str:
+    return key.strip().lower().replace("-", "_").replace(" ", "_")
+
+
+def _keys(node: Node, what: str, known: Collection[str]) -> dict[str, Node]:
+    """A section's entries, under the usual spelling of their keys. An empty one counts as omitted."""
+    found: dict[str, Node] = {}
+    for key, entry in node.entries(what).items():
+        if (name := _normal(key)) not in known:
+            misplaced = name in _MISPLACED and f"{key!r} does not belong in {what}. {_MISPLACED[name]}"
+            raise entry.error(misplaced or unknown("key", key, known, what), at_key=True)
+        add_entry(found, name, entry)
+    return {name: entry for name, entry in found.items() if not entry.is_null}
+
+
+def _split(node: Node) -> list[Node]:
+    return [part for item in node.items() for part in split_commas(item)]
+
+
+def _axis(node: Node, info: ValidationInfo) -> list[Node]:
+    if not (values := _split(node)):
+        raise node.error(f"{info.field_name} is empty. An axis needs at least one value.")
+    refuse_thousands(values if info.field_name == "batch_size" else [])
+    return values
+
+
+def _schedule(node: Node) -> dict[str, Node] | None:
+    keys = {"cron": node} if node.is_scalar else _keys(node, "schedule", ("cron", "timezone"))
+    if keys and "cron" not in keys:
+        raise node.error('a schedule needs `cron`, such as "0 2 * * *"')
+    return keys or None
+
+
+def one_or_list(item: Any, split: Any = Node.items) -> BeforeValidator:
+    return BeforeValidator(split, json_schema_input_type=item | list[item])
+
+
+Many = Annotated[list[T], FailFast()]
+Named = Annotated[dict[str, T], BeforeValidator(lambda node, info: node.entries(info.field_name))]
+BatchSize = Annotated[int, whole(1)]
+Precision = Annotated[str, one_of("precision", PRECISIONS, PRECISION_ALIASES)]
+Paths = Annotated[Node, as_written(str | list[str])]
+_SORTED = AfterValidator(lambda names: tuple(sorted(set(names))))
+
+
+class Section(BaseModel):
+    model_config = CONFIG
+    _node: Node = Node(None, "")
+
+    @property
+    def node(self) -> Node:
+        """The section as it was written, for errors that are found later."""
+        return self._node
+
+    @classmethod
+    def entries(cls, node: Node) -> Mapping[str, Node]:
+        return _keys(node, str(cls.model_config.get("title")), cls.model_fields)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _from_node(cls, given: Any, validate: Any) -> Any:
+        node = given if isinstance(given, Node) else from_python(given, "the sweep")
+        section = validate(cls.entries(node))
+        section._node = node
+        return section
+
+
+class Axes(Section, title="matrix"):
+    framework: Annotated[Many[FrameworkName], one_or_list(FrameworkName, _axis)] = []
+    """Frameworks, each as NAME, NAME:VARIANT or NAME:all."""
+    problem: Annotated[Many[ProblemName], one_or_list(ProblemName, _axis)] = []
+    """Problems. See: sweepstone list"""
+    batch_size: Annotated[Many[BatchSize], one_or_list(BatchSize, _axis)] = []
+    """Batch sizes. Default: each problem's own."""
+    precision: Annotated[Many[Precision], one_or_list(Precision, _axis)] = []
+    """Precisions. One that a framework lacks is skipped. Default: fp32."""
+
+
+class Entry(Axes, title="an entry of include or exclude", extra="allow"):
+    params: dict[str, Annotated[Node, as_written(Any)]] = {}
+    """Parameters. They may also stand beside the axes."""
+
+    @classmethod
+    def entries(cls, node: Node) -> Mapping[str, Any]:
+        axes: dict[str, Node] = {}
+        params: dict[str, Node] = {}
+        for key, entry in node.entries("an entry of include or exclude").items():
+            if _normal(key) in AXES:
+                add_entry(axes, _normal(key), entry)
+                continue
+            for name, values in (entry.entries(key) if _normal(key) == "params" else {key: entry}).items():
+                add_entry(params, name, values)
+        axes, params = ({key: v for key, v in part.items() if not v.is_null} for part in (axes, params))
+        if not axes and not params:
+            raise node.error("this entry is empty")
+        return {**axes, "params": params}
+
+
+class OwnEnvironment(Section, title="an environment"):
+    base: Annotated[str, one_of("base framework", builtin_frameworks(), FRAMEWORK_ALIASES)]
+    """The built-in framework whose variants and problems it shares."""
+    requirements: Annotated[Many[Package], one_or_list(str), _SORTED] = []
+    """Packages to add, or other versions to use."""
+    image: Image | None = None
+    """An image with python3, NumPy and the framework."""
+    python: Text | None = None
+    """An interpreter with NumPy and the framework."""
+
+    @classmethod
+    def entries(cls, node: Node) -> Mapping[str, Node]:
+        if "base" not in (keys := super().entries(node)):
+            raise node.error("this environment needs a `base`, such as torch or numpy", at_key=True)
+        if "requirements" in keys and keys["requirements"].items() and keys.keys() & {"image", "python"}:
+            message = "nothing is installed into your own `image` or `python`. Leave out `requirements`."
+            raise keys["requirements"].error(message, at_key=True)
+        return keys
+
+
+class SweepFile(Section, title="a sweep"):
+    name: Text | None = None
+    """The sweep's name in the store. Default: the file's name."""
+    matrix: Axes = Field(default_factory=lambda: Axes.model_validate(None))
+    """Every combination of these axes is a cell."""
+    params: Named[Annotated[Node, as_written(dict[str, Any])]] = {}
+    """Parameters per problem. A list is one more axis."""
+    exclude: Annotated[Many[Entry], one_or_list(Entry)] = []
+    """Cells to remove from the matrix."""
+    include: Annotated[Many[Entry], one_or_list(Entry)] = []
+    """Cells to add."""
+    device: Annotated[str, one_of("device", ("auto", *DEVICES), {"gpu": "cuda"})] = "auto"
+    """The kind of device. cuda never falls back to the CPU."""
+    runner: Annotated[Runner, one_of("runner", get_args(Runner))] | None = None
+    """What starts the cells. Default: venv, or docker on a worker."""
+    measure: Annotated[Settings, BeforeValidator(lambda node: _keys(node, "measure", MEASURE))] = Settings()
+    problems: Paths = Node(None, "")
+    """Python files that create problems."""
+    files: Paths = Node(None, "")
+    """Files, folders or patterns that go with the sweep to containers and workers."""
+    commands: Named[Annotated[Node, as_written(list[str | float | bool])]] = {}
+    """Programs to measure, each as a list of arguments."""
+    environments: Named[OwnEnvironment] = {}
+    """Further frameworks, each derived from a built-in one."""
+    schedule: Annotated[Schedule | None, BeforeValidator(_schedule, Schedule | str)] = None
+    """When it runs, once it is deployed."""
+    pass_env: Annotated[Many[Variable], one_or_list(str, _split), _SORTED] = []
+    """Further environment variables that cells inherit."""
+    notify: Block | None = None
+    """A Prefect notification block that hears of regressions, such as slack-webhook/benchmarks."""
+    folder: Text = "."
+    """Where the sweep's paths start from."""
+
+    @classmethod
+    def read(cls, given: Node | Mapping[str, Any]) -> Self:
+        """Raises the first mistake as an `InputError` that names its place."""
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            raise error.errors()[0]["ctx"]["error"] from None
