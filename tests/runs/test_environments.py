@@ -7,15 +7,18 @@ from importlib.util import find_spec
 
 import pytest
 from cli_support import Background, alive, containers, sweepstone, wait_until, write
+from docker.types import HostConfig
 from run_support import RUNNERS, measure_sweep
 
 from sweepstone.analysis.changes import context_changes
+from sweepstone.devices import kinds
+from sweepstone.devices.kind import Device
 from sweepstone.environments.images import Recipe
 from sweepstone.environments.locks import Lock
 from sweepstone.harness.frameworks import builtin_frameworks
 from sweepstone.paths import IMAGES
-from sweepstone.runners.bench import Bench
 from sweepstone.runners.container import container_settings
+from sweepstone.runners.host import Host
 from sweepstone.sweep import plan_sweep
 
 OBSERVER = """
@@ -82,9 +85,10 @@ def test_an_image_keeps_nothing_of_the_hosts_index_or_certificates(tmp_path):
 
 
 def test_a_container_gets_its_gpu_by_uuid():
-    (request,) = container_settings({}, "GPU-1234", None)["device_requests"]
+    access = kinds()["cuda"].access(Device("cuda", "Some GPU", "GPU-1234"))
+    (request,) = HostConfig("1.44", **container_settings({}, None), **access.container)["DeviceRequests"]
     assert (request["DeviceIDs"], request["Capabilities"]) == (["GPU-1234"], [["gpu"]])
-    assert container_settings({}, None, None)["device_requests"] is None
+    assert not kinds()["cpu"].access(Device("cpu", "Some CPU")).container
 
 
 @pytest.mark.parametrize("runner", RUNNERS)
@@ -159,6 +163,6 @@ def test_a_change_of_openblas_s_kernels_is_stored_and_named(monkeypatch):
     rows = []
     for size in ("256", "512"):
         monkeypatch.setenv("OPENBLAS_L2_SIZE", size)
-        with Bench(plan, "local") as bench:
-            rows.append(defaultdict(lambda: None, bench.measure(plan.cells[0]).row))
+        with Host(plan, "local") as host:
+            rows.append(defaultdict(lambda: None, host.measure(plan.cells)[0].row))
     assert "tuning OPENBLAS_L2_SIZE=256 → OPENBLAS_L2_SIZE=512" in context_changes(*rows)

@@ -6,8 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from sweepstone.harness.devices import kinds
+
 PRECISIONS = ("fp64", "fp32", "tf32", "fp16", "bf16", "mixed")
-DEVICES = ("cpu", "cuda")
+DEVICES = tuple(kinds())
 
 _encode = json.JSONEncoder(sort_keys=True).encode
 
@@ -55,6 +57,8 @@ class Measure:
     min_time_s: float = 0.5
     timeout_s: float = 600.0
     memory_limit_bytes: int | None = None
+    #: With `warmup: auto`, the least time that it takes.
+    min_warmup_s: float = 0.0
 
 
 def canonical(value: Any) -> Any:

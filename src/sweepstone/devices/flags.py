@@ -1,0 +1,123 @@
+"""The closed set of warnings. Each test returns its evidence, or None."""
+
+import math
+from collections.abc import Mapping, Sequence
+from statistics import median
+from typing import Any
+
+from sweepstone.devices.cores import host_cores
+from sweepstone.devices.watch import Observation
+
+ADVICE = {
+    "unstable": "The cell's comparison is in doubt. Stop other work, or raise --budget or --repeats.",
+    "drift": "The time changed during sampling. If it fell, raise `warmup`. If it rose, look for heat, or "
+    "for state that grows with each call.",
+    "throttled": "The GPU lowered its clock, so the time depends on its cooling and power limit. Check "
+    "`nvidia-smi -q -d PERFORMANCE`, and compare only with runs under the same limit.",
+    "gpu_shared": "Another process used the GPU, and is part of the time and the energy. Stop it, or choose "
+    "a free GPU with CUDA_VISIBLE_DEVICES.",
+    "cpu_busy": "Other processes competed for the CPU. Stop them and run again, or lower --threads.",
+    "above_ceiling": "The rate is more than this device's matrix product reaches. Check the problem's FLOP "
+    "count, and that the step does all of its work on every call.",
+}
+
+# Below this, a difference between repeats, or between the start and end of one, is everyday noise.
+NOISE = 0.10
+DOUBTFUL_MARGIN = 0.05
+# The middle half of a repeat's samples may span this share of their median.
+MAX_SPREAD = 0.25
+# Three samples in each third.
+MIN_SAMPLES = 9
+# /proc/stat counts in ticks of 10 ms, so a shorter time would be mostly rounding.
+MIN_LOAD_WINDOW_S = 0.2
+# The ceiling is itself a measurement, at a few sizes only, so a tuned kernel can beat it by a little.
+CEILING_MARGIN = 1.25
+
+Outcomes = Sequence[Mapping[str, Any]]
+
+
+def _quartiles(times_s: Sequence[float]) -> tuple[float, float, float]:
+    ordered = sorted(times_s)
+    quarter = len(ordered) // 4
+    return ordered[quarter], ordered[len(ordered) // 2], ordered[-1 - quarter]
+
+
+def _long_enough(outcomes: Outcomes) -> list[Sequence[float]]:
+    return [times for outcome in outcomes if len(times := outcome["samples"]["time_s"]) >= MIN_SAMPLES]
+
+
+def doubtful_ratio(margin: float, resolution: float) -> str | None:
+    """For a cell that has rivals. Its time may vary as much as the host does, if theirs varies with it."""
+    if max(DOUBTFUL_MARGIN, resolution) < margin < math.inf:
+        return f"its ratio is known only to ±{margin:.0%}"
+    return None
+
+
+def unsteady_time(row: Mapping[str, Any], outcomes: Outcomes) -> str | None:
+    """For a cell that was measured alone, and so can only be compared by its time."""
+    if len(repeats_s := row.get("repeat_times_s") or ()) > 1:
+        low_s, _, high_s = _quartiles(repeats_s)
+        if (gap := high_s / low_s - 1) > NOISE:
+            return f"its slower repeats took {gap:.0%} longer than its faster ones"
+    spreads = [
+        (high - low) / middle for low, middle, high in map(_quartiles, _long_enough(outcomes)) if middle
+    ]
+    if spreads and (spread := median(spreads)) > MAX_SPREAD:
+        return f"the middle half of the samples spans {spread:.0%} of their median"
+    return None
+
+
+def _change(times_s: Sequence[float]) -> float:
+    """From the first third to the last. Zero if their middle halves overlap."""
+    third = len(times_s) // 3
+    early, late = sorted(times_s[:third]), sorted(times_s[-third:])
+    # The middle halves of a few samples often lie apart by chance, so few must lie apart as a whole.
+    trim = third // 4 if third >= 12 else 0
+    apart = late[trim] > early[-1 - trim] or early[trim] > late[-1 - trim]
+    return late[third // 2] / early[third // 2] - 1 if apart and early[third // 2] else 0.0
+
+
+def drift(outcomes: Outcomes) -> str | None:
+    changes = [_change(times_s) for times_s in _long_enough(outcomes)]
+    # A passing disturbance hits one repeat. A drift shows in most, and in one direction.
+    for sign, word in ((1, "rose"), (-1, "fell")):
+        drifts = [sign * change for change in changes if sign * change > NOISE]
+        if 2 * len(drifts) > len(outcomes):
+            return f"the time {word} by {median(drifts):.0%} from the first third of the samples to the last"
+    return None
+
+
+def throttled(observations: Sequence[Observation]) -> str | None:
+    names = sorted({name for observation in observations for name in observation.throttles})
+    shares = {name: sum(o.throttles.get(name, 0) for o in observations) / len(observations) for name in names}
+    return ", ".join(f"{name} for {share:.0%} of the time" for name, share in shares.items()) or None
+
+
+def gpu_shared(observations: Sequence[Observation]) -> str | None:
+    names = sorted({name for observation in observations for name in observation.foreign_processes})
+    more = f" and {len(names) - 3} more" if len(names) > 3 else ""
+    return f"also on the GPU: {', '.join(names[:3])}{more}" if names else None
+
+
+def tolerated_load(device_kind: str, threads: int) -> float:
+    """How many cores other processes may keep busy."""
+    # Long before the spare cores run out, their work takes cache, memory bandwidth and turbo from a CPU
+    # cell. A GPU cell needs only one core to feed its device.
+    needed, share = (threads, 0.25) if device_kind == "cpu" else (1, 0.5)
+    return 0.5 + share * max(0, host_cores() - needed)
+
+
+def cpu_busy(row: Mapping[str, Any], outcomes: Outcomes) -> str | None:
+    known = [outcome for outcome in outcomes if outcome.get("other_cpu_cores") is not None]
+    if sum(outcome["load_window_s"] for outcome in known) < MIN_LOAD_WINDOW_S:
+        return None
+    if (load := median(o["other_cpu_cores"] for o in known)) > tolerated_load(row["device"], row["threads"]):
+        return f"other processes kept {load:.1f} of {host_cores()} cores busy"
+    return None
+
+
+def above_ceiling(row: Mapping[str, Any], ceiling_gflop_per_s: float | None) -> str | None:
+    rate = row.get("gflop_per_s")
+    if rate and ceiling_gflop_per_s and rate > CEILING_MARGIN * ceiling_gflop_per_s:
+        return f"{rate:,.1f} GFLOP/s against a ceiling of {ceiling_gflop_per_s:,.1f}"
+    return None
