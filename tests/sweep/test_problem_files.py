@@ -92,10 +92,7 @@ def test_installed_libraries_get_no_stand_ins(planned, write):
         HEAD + "import os, sys\nsys.path.append(os.path.abspath('env/site-packages'))\nimport optional\n"
         "assert optional.absent is None\nProblem('p')",
     )
-    try:
-        assert planned(SWEEP).modules == ()
-    finally:
-        del sys.modules["optional"]
+    assert planned(SWEEP).modules == ()
 
 
 def test_an_edit_to_a_module_is_seen_even_if_the_caller_has_imported_it(

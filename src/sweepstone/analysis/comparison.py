@@ -19,7 +19,7 @@ from sweepstone.analysis.series import read_history
 from sweepstone.analysis.standings import Ratios
 from sweepstone.errors import InputError, unknown_name
 from sweepstone.harness.cell import canonical
-from sweepstone.harness.frameworks import builtin_frameworks
+from sweepstone.harness.frameworks import framework_spellings
 from sweepstone.store import Row, Run, Store
 from sweepstone.store.records import FAILED_STATUSES
 
@@ -100,10 +100,9 @@ def _rows_of(store: Store, run: Run, target: str) -> list[Row]:
     name, _, variant = target.strip().partition(":")
     present = {row["framework"] for row in rows}
     if name not in present:
-        aliases = {alias: f.name for f in builtin_frameworks().values() for alias in (f.name, *f.aliases)}
-        if aliases.get(name.lower()) not in present:
+        if framework_spellings().get(name.lower()) not in present:
             raise InputError(f"in the run {run.run_id}: {unknown_name('framework', name, present)}")
-        name = aliases[name.lower()]
+        name = framework_spellings()[name.lower()]
     rows = [row for row in rows if row["framework"] == name]
     variants = {row["variant"] for row in rows}
     if variant not in ("", "all", *variants):

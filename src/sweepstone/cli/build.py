@@ -9,7 +9,7 @@ import typer
 from sweepstone.cli.console import note
 from sweepstone.errors import InputError, SweepstoneError, unknown_name
 from sweepstone.harness.cell import DEVICES
-from sweepstone.harness.frameworks import builtin_frameworks
+from sweepstone.harness.frameworks import builtin_frameworks, framework_spellings
 
 
 class BuiltRunner(StrEnum):
@@ -21,10 +21,8 @@ Flavour = StrEnum("Flavour", ["auto", *DEVICES])  # type: ignore[misc]
 
 
 def _framework(name: str) -> str:
-    spelling = name.strip().lower().partition(":")[0]
-    for framework in builtin_frameworks().values():
-        if spelling in (framework.name, *framework.aliases):
-            return framework.name
+    if found := framework_spellings().get(name.strip().lower().partition(":")[0]):
+        return found
     raise InputError(unknown_name("framework", name, builtin_frameworks()))
 
 

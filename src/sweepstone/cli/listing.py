@@ -41,20 +41,25 @@ def listing(
     """List the frameworks, variants and problems, with their parameters and precisions."""
     from sweepstone.sweep import bundled_sweeps, names_in
 
-    names = names_in(sweep)
-    frameworks = [row for name in sorted(names.environments) for row in _variants(name, names)]
-    problems = [_problem(names.problems[name], frameworks) for name in sorted(names.problems)]
+    frameworks, problems, headings = names_in(sweep, _describe)
     if output_format is TableOrJson.json:
         print_json([*frameworks, *problems, *({"kind": "sweep", "sweep": name} for name in bundled_sweeps())])
         return
     _print_frameworks(frameworks)
-    for problem in problems:
-        _print_problem(problem, names)
+    for problem, heading in zip(problems, headings, strict=True):
+        _print_problem(problem, *heading)
     print(f"\nBundled sweeps: {', '.join(bundled_sweeps())}")
 
 
+def _describe(names: "Names") -> tuple[list[dict[str, Any]], list[dict[str, Any]], list[tuple[str, str]]]:
+    """As plain data, because a user's problems exist only in the subprocess that plans."""
+    frameworks = [row for name in sorted(names.bases) for row in _variants(name, names)]
+    problems = [names.problems[name] for name in sorted(names.problems)]
+    return frameworks, [_problem(known, frameworks) for known in problems], list(map(_heading, problems))
+
+
 def _variants(name: str, names: "Names") -> list[dict[str, Any]]:
-    framework = framework_named(names.environments[name].base)
+    framework = framework_named(names.bases[name])
     return [
         {
             "kind": "framework",
@@ -80,7 +85,7 @@ def _problem(known: "KnownProblem", frameworks: list[dict[str, Any]]) -> dict[st
         "problem": problem.name,
         "problem_version": str(problem.version),
         "description": problem.description,
-        "params": {name: known.defaults.get(name) for name in known.parameters},
+        "params": known.defaults,
         "choices": {name: list(values) for name, values in problem.choices.items()},
         "batch_size": problem.batch_size,
         "frameworks": served,
@@ -96,13 +101,18 @@ def _print_frameworks(frameworks: list[dict[str, Any]]) -> None:
     print_columns(("framework", "variants (*default)", "devices", "precisions"), rows)
 
 
-def _print_problem(row: dict[str, Any], names: "Names") -> None:
-    known = names.problems[row["problem"]]
-    about = row["description"] or (" ".join(a.value for a in known.command) if known.command else known.file)
+def _heading(known: "KnownProblem") -> tuple[str, str]:
+    """A problem's title, and its line of parameters."""
+    source = " ".join(argument.value for argument in known.command) if known.command else known.file
+    about = known.problem.description or source
+    params = [*(_parameter(known, name) for name in known.defaults), f"batch_size={known.problem.batch_size}"]
+    return f"{known.name}: {about}" if about else known.name, "  ".join(params)
+
+
+def _print_problem(row: dict[str, Any], title: str, params: str) -> None:
     print()
-    out.print(f"{known.name}: {about}" if about else known.name, style="bold", soft_wrap=True)
-    params = [_parameter(known, name) for name in known.parameters]
-    print(f"  {'  '.join([*params, f'batch_size={known.problem.batch_size}'])}")
+    out.print(title, style="bold", soft_wrap=True)
+    print(f"  {params}")
     alike: dict[str, list[str]] = {}
     for target, precisions in row["frameworks"].items():
         alike.setdefault(" ".join(precisions), []).append(target)
@@ -114,7 +124,7 @@ def _parameter(known: "KnownProblem", name: str) -> str:
     def shown(value: Any) -> str:
         return value if isinstance(value, str) else json.dumps(value)
 
-    if name not in known.defaults:
+    if known.command:
         return name
     default = known.defaults[name]
     others = "".join(f"|{shown(value)}" for value in known.problem.choices.get(name, ()) if value != default)

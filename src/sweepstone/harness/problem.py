@@ -105,8 +105,8 @@ class Problem:
         return next((self.implementations[name] for name in names if name in self.implementations), None)
 
     def fill_params(self, given: Mapping[str, Any]) -> dict[str, Any]:
-        params = {**self.params, **given}
-        return {name: value(params) if callable(value) else value for name, value in params.items()}
+        params = _Derived({**self.params, **given})
+        return {name: params[name] for name in params}
 
     def changed_params(self, params: Mapping[str, Any]) -> dict[str, Any]:
         """The parameters that differ from their defaults, and so are part of a cell's id."""
@@ -118,6 +118,26 @@ class Problem:
             if name not in self.params or (value is not default and _spelling(value) != _spelling(default)):
                 changed[name] = value
         return changed
+
+
+class _Derived(dict[str, Any]):
+    """Parameters whose callable defaults are computed when they are read, so that one may use another."""
+
+    _waiting: tuple[str, ...] = ()
+
+    def __getitem__(self, name: str) -> Any:
+        if callable(value := super().__getitem__(name)):
+            if name in (outer := self._waiting):
+                raise ValueError(f"the defaults depend on each other: {' → '.join((*outer, name))}")
+            self._waiting = (*outer, name)
+            try:
+                value = self[name] = value(self)
+            finally:
+                self._waiting = outer
+        return value
+
+    def get(self, name: str, default: Any = None, /) -> Any:
+        return self[name] if name in self else default  # noqa: SIM401  (this is `get`)
 
 
 def _spelling(value: Any) -> str:

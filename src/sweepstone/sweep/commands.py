@@ -17,9 +17,9 @@ _BRACES = re.compile(rf"\{{\{{(?P<escaped>{_NAME})\}}\}}|(?<!\$)\{{(?P<name>{_NA
 
 
 def read_command(name: str, node: Node) -> KnownProblem:
-    if not isinstance(node.value, list) or not node.value or not name.strip():
+    if not isinstance(node.value, list) or not node.value:
         raise node.error(
-            f"the command {name!r} must be a list of arguments with a name, as in `zip: [gzip, -c, data.bin]`. "
+            f"the command {name} must be a list of arguments, such as [gzip, -c, data.bin]. "
             'No shell reads it; to have one, write [sh, -c, "…"].'
         )
     for item in node.value:

@@ -19,12 +19,12 @@ _TEXT_TAGS = ("!", "tag:yaml.org,2002:str")
 _PLAIN_TAGS = (None, *(f"tag:yaml.org,2002:{tag}" for tag in ("int", "float", "bool", "null", "seq", "map")))
 # Pasted from a web page, these look like the space of an indent or after a key, and are not one to YAML.
 _ODD_SPACE = re.compile(r"^[ -]*(?:[\w.-]+: *)?([\u00a0\u2000-\u200b\u202f\u3000])", re.M)
-#: What a line that YAML refuses looks like, and the likely cause.
-_ADVICE = {
-    r"^[ -]*\t": "It seems that a tab is used to indent this line. YAML allows only spaces.",
-    r"^```": "This line is Markdown. Remove it.",
-    r"cron.*\*": 'Put quotes around a cron expression, as in "*/5 * * * *".',
-    r"[^\s\[,:]\{": 'Put quotes around text with braces, as in "-{level}".',
+#: What a line that YAML refuses looks like, and what to say. `%s` is the parser's own explanation.
+_CAUSES = {
+    r"^[ -]*\t": "a tab is used to indent this line. YAML allows only spaces.",
+    r"^```": "this line is Markdown, not YAML. Remove it.",
+    r"cron.*\*": '%s. Put quotes around a cron expression, as in "*/5 * * * *".',
+    r"[^\s\[,:]\{": '%s. Put quotes around text with braces, as in "-{level}".',
 }
 
 
@@ -76,9 +76,8 @@ def _explain(error: Any, text: str) -> str:
     if error.context_mark:
         message += f" ({error.context} that begins on line {error.context_mark.line + 1})"
     line = "".join(text.split("\n")[error.problem_mark.line :][:1])[:1000]
-    return next(
-        (f"{message}. {advice}" for sign, advice in _ADVICE.items() if re.search(sign, line)), message
-    )
+    cause = next((cause for sign, cause in _CAUSES.items() if re.search(sign, line)), "%s")
+    return cause.replace("%s", message)
 
 
 class _Reader:
@@ -102,7 +101,9 @@ class _Reader:
             return dataclasses.replace(node), height
         self.count(1, depth, place)
         if event.tag not in _PLAIN_TAGS and event.tag not in _TEXT_TAGS:
-            raise InputError(f"{place}: the tag {event.tag} is not supported. Quote text that begins with !")
+            raise InputError(
+                f"{place}: the tag {event.tag} is not supported. Quote text that begins with `!`"
+            )
         if isinstance(event, yaml.ScalarEvent):
             node, height = Node(event.value, place, not event.style and event.tag not in _TEXT_TAGS), 0
         else:

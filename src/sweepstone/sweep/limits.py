@@ -10,4 +10,4 @@ MAX_CELLS = 250_000
 MAX_SENT_BYTES = 64 * 2**20
 MAX_SENT_FILES = 10_000
 #: For planning a sweep that has problem files. It leaves room for importing a large library from a slow disk.
-MAX_PLANNING_S = 120
+MAX_PLANNING_S = 60

@@ -103,7 +103,9 @@ class Matrix:
         for key, entry in entries.items():
             holder = next((name for name, p in self.names.problems.items() if key in p.defaults), None)
             if holder and key not in self.names.problems:
-                raise entry.error(f"parameters go under their problem: `{holder}: {{{key}: …}}`", at_key=True)
+                raise entry.error(
+                    f"parameters go under their problem, as in `{holder}: {{{key}: …}}`", at_key=True
+                )
             problem = self.names.problem(Node(key, entry.key_place or entry.place))
             if problem in params:
                 raise entry.error(f"duplicate key: {problem.name} has its parameters already", at_key=True)

@@ -4,12 +4,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from sweepstone.harness.devices import kinds
 from sweepstone.harness.support import why_not_on
 from sweepstone.sweep.sections import Schedule, Settings
 
 __all__ = ["Environment", "Plan", "PlannedCell", "Runner", "Schedule", "Settings"]
 
 Runner = Literal["docker", "venv", "local"]
+GPUS = tuple(kind for kind in kinds() if kind != "cpu")
 
 
 @dataclass(frozen=True)
@@ -53,13 +55,15 @@ class PlannedCell:
         if wanted != "auto":
             return wanted
         # Nothing can verify where a command runs, so it is given a GPU only when the sweep asks for one.
-        return "cuda" if has_gpu and "cuda" in self.devices and self.command is None else "cpu"
+        usable = self.devices if has_gpu and self.command is None else ()
+        return next((kind for kind in usable if kind in GPUS), "cpu")
 
     def skip_reason_on(self, wanted: str, has_gpu: bool) -> str | None:
         if self.skip_reason:
             return self.skip_reason
-        if wanted == "cuda" and not has_gpu:
-            return "the device is cuda, but this host has no visible NVIDIA GPU"
+        if wanted in GPUS and not has_gpu:
+            _article, _, device = kinds()[wanted].description.partition(" ")
+            return f"the device is {wanted}, but this host has no visible {device}"
         target = f"{self.framework}:{self.variant}"
         return why_not_on(self.device_on(wanted, has_gpu), self.devices, target, self.precision)
 

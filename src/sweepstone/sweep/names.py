@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal, NamedTuple
 
 from sweepstone.harness.catalog import builtin_problems
-from sweepstone.harness.frameworks import builtin_frameworks, framework_named
+from sweepstone.harness.frameworks import builtin_frameworks, framework_named, framework_spellings
 from sweepstone.harness.problem import Problem
 from sweepstone.sweep.nodes import Node, shorten, unknown
 from sweepstone.sweep.values import as_written, choice, text
 
-FRAMEWORK_ALIASES = {alias: name for name, known in builtin_frameworks().items() for alias in known.aliases}
 PRECISION_ALIASES = {
     **dict.fromkeys(("float64", "f64", "double"), "fp64"),
     **dict.fromkeys(("float32", "f32", "single"), "fp32"),
@@ -34,11 +33,11 @@ class Target(NamedTuple):
         return self.framework if is_default else f"{self.framework}:{self.variant}"
 
 
-_LABELS = [
+BUILTIN_LABELS = tuple(
     Target(name, v, name).label for name, known in builtin_frameworks().items() for v in known.variants
-]
+)
 # An editor offers the built-in names, and accepts the sweep's own.
-FrameworkName = Annotated[Node, as_written(Literal[tuple(_LABELS)] | str)]
+FrameworkName = Annotated[Node, as_written(Literal[BUILTIN_LABELS] | str)]
 ProblemName = Annotated[Node, as_written(Literal[tuple(sorted(builtin_problems()))] | str)]
 
 
@@ -71,28 +70,28 @@ class Names:
         if not re.fullmatch(r"\w[\w.+-]{0,99}", name):
             message = f"{shorten(name)!r} cannot name an environment. Use letters, digits and _ . + -"
             raise node.error(message, at_key=True)
-        if name.lower() in map(str.lower, [*self.bases, *FRAMEWORK_ALIASES]):
-            is_builtin = name.lower() in [*builtin_frameworks(), *FRAMEWORK_ALIASES]
-            raise _taken(name, "a built-in framework" if is_builtin else "another environment", node)
+        if name.lower() in framework_spellings():
+            raise _taken(name, "a built-in framework", node)
+        if name.lower() in map(str.lower, self.bases):
+            raise _taken(name, "another environment", node)
         self.bases[name] = base
 
-    def add_problem(self, known: KnownProblem, node: Node) -> None:
-        name = known.name  # A comma would get in the way, in `--problem a,b`.
-        if not name.isprintable() or name != name.strip() or "," in name or len(name) > 100:
+    def require_new_problem(self, name: str, node: Node) -> None:
+        # A comma would get in the way, in `--problem a,b`.
+        if not name.isprintable() or name != name.strip() or "," in name or not 0 < len(name) <= 100:
             message = f"{shorten(name)!r} cannot name a problem. Use a short line without commas"
             raise node.error(message, at_key=True)
         for other in self.problems.values():
             if other.name.lower() == name.lower():
                 holder = "another command" if other.command else "a built-in problem"
                 raise _taken(name, f"a problem in {other.file}" if other.file else holder, node)
-        self.problems[name] = known
 
     def targets(self, node: Node, *, any_variant: bool) -> list[Target]:
         """A framework's name alone means its default variant, or with `any_variant` each one."""
         if isinstance(node.value, dict) and len(node.value) == 1:
             raise node.error("write a variant with no space after the colon, as in torch:compile")
         given, colon, variant = text(node, "a framework").partition(":")
-        name = choice(Node(given, node.place), "framework", self.bases, FRAMEWORK_ALIASES)
+        name = choice(Node(given, node.place), "framework", self.bases, framework_spellings())
         variants = list(framework_named(self.bases[name]).variants)
         variant = variant.strip().lower().replace("_", "-")
         if variant == "all" or (any_variant and not colon):

@@ -34,7 +34,8 @@ def add_problem_files(files: list[str], folder: Path, names: Names) -> set[str]:
                 continue
             if other and other in needs[file]:
                 del names.problems[problem.name]
-            names.add_problem(KnownProblem(problem, _defaults(problem, file, folder), file), Node(None, file))
+            names.require_new_problem(problem.name, Node(None, file))
+            names.problems[problem.name] = KnownProblem(problem, _defaults(problem, file, folder), file)
             _check_steps(problem, file, names)
     return {module for modules in needs.values() for module in modules} - set(files)
 
@@ -45,8 +46,8 @@ def _load(file: str, folder: Path) -> tuple[list[Problem], set[Path]]:
     built_in = {problem: dict(problem.implementations) for problem in builtin_problems().values()}
     # A cell has loaded none of our libraries, so there a module beside the file wins over its namesake.
     beside = {relative(module, path.parent).replace("/", ".").partition(".")[0] for module in modules}
-    for name in [name for name in sys.modules if name.partition(".")[0] in beside - stand_ins.ALWAYS_REAL]:
-        del sys.modules[name]
+    beside -= stand_ins.ALWAYS_REAL | sys.stdlib_module_names
+    ours = {name: sys.modules.pop(name) for name in list(sys.modules) if name.partition(".")[0] in beside}
     before = set(sys.modules)
     sys.path.insert(0, str(path.parent))
     os.chdir(folder)
@@ -70,6 +71,7 @@ def _load(file: str, folder: Path) -> tuple[list[Problem], set[Path]]:
         if source and stand_ins.is_users(source := os.path.abspath(source)):
             del sys.modules[name]  # The next file gets its own, as it will in a cell.
             modules |= {Path(source) for root in roots if Path(source).is_relative_to(root)}
+    sys.modules.update(ours)
     return problems, modules
 
 

@@ -48,7 +48,7 @@ def plan_sweep(sweep: Sweep = None, *, folder: str | os.PathLike[str] | None = N
 
 
 def names_in(sweep: Sweep, describe: Callable[[Names], T]) -> T:
-    """What `describe` makes of a sweep's frameworks and problems. It may be pickled, and so may its result."""
+    """What `describe` makes of a sweep's frameworks and problems. It and its result must pickle."""
     return _with_names(_open(sweep, None), describe)
 
 
@@ -86,7 +86,7 @@ def _with_names(sweep: SweepFile, use: Callable[[Names], T]) -> T:
     files = read_files(sweep.problems, Path(sweep.folder), with_folders=False)
     require_small(files, Path(sweep.folder))
     work = partial(_define, sweep, files, use)
-    return in_subprocess(work, sweep.problems) if files else work()
+    return in_subprocess(work, sweep.problems, list(files)) if files else work()
 
 
 def _define(sweep: SweepFile, files: dict[str, Node], use: Callable[[Names], T]) -> T:
@@ -96,7 +96,8 @@ def _define(sweep: SweepFile, files: dict[str, Node], use: Callable[[Names], T])
     if files:
         names.modules = sorted(add_problem_files(list(files), Path(sweep.folder), names))
     for name, node in sweep.commands.items():
-        names.add_problem(read_command(name, node), node)
+        names.require_new_problem(name, node)
+        names.problems[name] = read_command(name, node)
     return use(names)
 
 

@@ -11,7 +11,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import AfterValidator, ConfigDict, PlainValidator, with_config
 
 from sweepstone.sweep.nodes import Node, shorten, unknown
-from sweepstone.sweep.values import SHARE, SIZE, Flag, one_of, seconds, text, whole
+from sweepstone.sweep.values import SHARE, SIZE, Flag, one_of, seconds, spelling, text, whole
 
 #: A field's docstring is its description in the schema, in `--help` and in Prefect's form.
 CONFIG = ConfigDict(use_attribute_docstrings=True, extra="forbid")
@@ -105,13 +105,14 @@ def _requirement(node: Node) -> str:
     try:
         return str(Requirement(text(node, "a requirement")))
     except InvalidRequirement:
-        raise node.expected("a requirement", 'like "torch==2.13.0" or "mine @ file:///mine.whl"') from None
+        form = 'like "scipy", "torch==2.13.0" or "mine @ file:///path/to/mine.whl"'
+        raise node.expected("a requirement", form) from None
 
 
-def matching(pattern: str, message: str) -> PlainValidator:
+def _matching(pattern: str, message: str) -> PlainValidator:
     def validate(node: Node) -> str:
         # The value is not quoted back: in NAME=value it may hold a secret.
-        if not node.is_scalar or not re.fullmatch(pattern, found := str(node.value).strip()):
+        if not node.is_scalar or not re.fullmatch(pattern, found := spelling(node.value).strip()):
             raise node.error(message)
         return found
 
@@ -119,6 +120,14 @@ def matching(pattern: str, message: str) -> PlainValidator:
 
 
 Package = Annotated[str, PlainValidator(_requirement, json_schema_input_type=str)]
-Image = Annotated[str, matching(r"\w[\w./:@-]*", "image must be a name such as lab/jax:2026.12")]
-Variable = Annotated[str, matching(r"(?a)(?!\d)\w+", "pass_env takes names of variables, without values")]
-Block = Annotated[str, matching("[a-z0-9-]+/[a-z0-9-]+", "notify names a Prefect block as type/name")]
+Image = Annotated[str, _matching(r"\w[\w./:@-]*", "image must be a name such as lab/jax:2026.12")]
+Variable = Annotated[
+    str,
+    _matching(r"[A-Za-z_][A-Za-z0-9_]*", "pass_env takes the names of environment variables, without values"),
+]
+Block = Annotated[
+    str,
+    _matching(
+        "[a-z0-9-]+/[a-z0-9-]+", "notify names a Prefect block as type/name, such as slack-webhook/benchmarks"
+    ),
+]

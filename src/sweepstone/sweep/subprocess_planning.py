@@ -15,10 +15,11 @@ from typing import Any, TypeVar, cast
 from sweepstone.errors import InputError
 from sweepstone.paths import PACKAGE
 from sweepstone.sweep import limits
-from sweepstone.sweep.nodes import Node
+from sweepstone.sweep.nodes import Node, shorten
 
 T = TypeVar("T")
 _INSIDE = "SWEEPSTONE_PLANNING"
+_STANDARD_ERROR = 2
 _START = (
     f"import sys; sys.path[:] = sys.argv[1:]; del sys.argv[1:]; import {__name__} as child; child.serve()"
 )
@@ -32,20 +33,19 @@ class _Pickler(pickle.Pickler):
         return NotImplemented
 
 
-def in_subprocess(work: Callable[[], T], blamed: Node) -> T:
+def in_subprocess(work: Callable[[], T], blamed: Node, files: list[str]) -> T:
     """The result of `work`, with its warnings and its `InputError`. What it prints goes to standard error."""
     if _INSIDE in os.environ:
         raise InputError('a problem file starts a sweep. Put that under `if __name__ == "__main__":`')
     command = [sys.executable, "-uBPc", _START, *filter(None, sys.path), str(PACKAGE.parent)]
     # Files, not pipes: a process that the user's code leaves behind would hold a pipe open.
-    with TemporaryFile() as request, TemporaryFile() as reply, TemporaryFile() as output:
+    with TemporaryFile() as request, TemporaryFile() as reply:
         _Pickler(request).dump((work, reply.fileno()))
         request.seek(0)
         child = subprocess.Popen(
             command,
             stdin=request,
-            stdout=output,
-            stderr=output,
+            stdout=_STANDARD_ERROR,
             pass_fds=[reply.fileno()],
             env={**os.environ, _INSIDE: "1"},
             start_new_session=True,
@@ -59,15 +59,12 @@ def in_subprocess(work: Callable[[], T], blamed: Node) -> T:
             with suppress(ProcessLookupError):
                 os.killpg(child.pid, signal.SIGKILL)
             child.wait()
-            output.seek(0)
-            print(output.read().decode(errors="replace"), end="", file=sys.stderr)
         reply.seek(0)
         try:
             result, warned = pickle.load(reply)
         except (EOFError, pickle.UnpicklingError):
-            raise blamed.error(
-                f"a problem file {cause} while it was planned. Do real work in `build`."
-            ) from None
+            culprit = shorten(" or ".join(files))
+            raise blamed.error(f"while it was planned, {culprit} {cause}. Do real work in `build`.") from None
     for message in warned:
         warnings.warn(message, stacklevel=1)
     if isinstance(result, InputError):

@@ -16,10 +16,10 @@ from pydantic import (
 )
 
 from sweepstone.harness.cell import DEVICES, PRECISIONS
-from sweepstone.harness.frameworks import builtin_frameworks
+from sweepstone.harness.frameworks import builtin_frameworks, framework_spellings
 from sweepstone.sweep.document import add_entry
-from sweepstone.sweep.model import Runner
-from sweepstone.sweep.names import FRAMEWORK_ALIASES, PRECISION_ALIASES, FrameworkName, ProblemName
+from sweepstone.sweep.model import GPUS, Runner
+from sweepstone.sweep.names import PRECISION_ALIASES, FrameworkName, ProblemName
 from sweepstone.sweep.nodes import Node, from_python, unknown
 from sweepstone.sweep.sections import CONFIG, Block, Image, Package, Schedule, Settings, Variable
 from sweepstone.sweep.values import Text, as_written, one_of, refuse_thousands, split_commas, whole
@@ -135,7 +135,7 @@ class Entry(Axes, title="an entry of include or exclude", extra="allow"):
 
 
 class OwnEnvironment(Section, title="an environment"):
-    base: Annotated[str, one_of("base framework", builtin_frameworks(), FRAMEWORK_ALIASES)]
+    base: Annotated[str, one_of("base framework", builtin_frameworks(), framework_spellings())]
     """The built-in framework whose variants and problems it shares."""
     requirements: Annotated[Many[Package], one_or_list(str), _SORTED] = []
     """Packages to add, or other versions to use."""
@@ -149,7 +149,8 @@ class OwnEnvironment(Section, title="an environment"):
         if "base" not in (keys := super().entries(node)):
             raise node.error("this environment needs a `base`, such as torch or numpy", at_key=True)
         if "requirements" in keys and keys["requirements"].items() and keys.keys() & {"image", "python"}:
-            message = "nothing is installed into your own `image` or `python`. Leave out `requirements`."
+            own = "image" if "image" in keys else "python"
+            message = f"nothing is installed into your own {own}. Leave out `requirements` or `{own}`."
             raise keys["requirements"].error(message, at_key=True)
         return keys
 
@@ -157,7 +158,7 @@ class OwnEnvironment(Section, title="an environment"):
 class SweepFile(Section, title="a sweep"):
     name: Text | None = None
     """The sweep's name in the store. Default: the file's name."""
-    matrix: Axes = Field(default_factory=lambda: Axes.model_validate(None))
+    matrix: Axes = Field(default_factory=lambda: Axes.model_validate(Node(None, "")))
     """Every combination of these axes is a cell."""
     params: Named[Annotated[Node, as_written(dict[str, Any])]] = {}
     """Parameters per problem. A list is one more axis."""
@@ -165,8 +166,8 @@ class SweepFile(Section, title="a sweep"):
     """Cells to remove from the matrix."""
     include: Annotated[Many[Entry], one_or_list(Entry)] = []
     """Cells to add."""
-    device: Annotated[str, one_of("device", ("auto", *DEVICES), {"gpu": "cuda"})] = "auto"
-    """The kind of device. cuda never falls back to the CPU."""
+    device: Annotated[str, one_of("device", ("auto", *DEVICES), {"gpu": GPUS[0]})] = "auto"
+    """The kind of device. Only auto falls back to the CPU."""
     runner: Annotated[Runner, one_of("runner", get_args(Runner))] | None = None
     """What starts the cells. Default: venv, or docker on a worker."""
     measure: Annotated[Settings, BeforeValidator(lambda node: _keys(node, "measure", MEASURE))] = Settings()

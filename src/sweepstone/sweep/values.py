@@ -34,7 +34,7 @@ def word(node: Node) -> str:
 
 def number_in(typed: str) -> int | float | None:
     """The finite number that a text spells."""
-    for kind in (int, float) if len(typed) <= 100 else ():
+    for kind in (int, float) if len(typed) <= 100 and typed.isascii() else ():
         with suppress(ValueError):
             return number if abs(number := kind(typed)) < 1e308 else None
     return None

@@ -17,3 +17,9 @@ def builtin_frameworks() -> dict[str, Framework]:
 
 def framework_named(name: str) -> Framework:
     return builtin_frameworks()[name]
+
+
+@cache
+def framework_spellings() -> dict[str, str]:
+    """Each built-in framework's name, under that name and its aliases, in lower case."""
+    return {word: name for name, known in builtin_frameworks().items() for word in (name, *known.aliases)}

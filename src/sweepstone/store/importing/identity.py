@@ -8,14 +8,13 @@ from typing import Any
 
 from sweepstone.harness.catalog import builtin_problems
 from sweepstone.harness.cell import canonical, cell_id
-from sweepstone.harness.frameworks import builtin_frameworks
+from sweepstone.harness.frameworks import framework_named, framework_spellings
 from sweepstone.store.reader import Store
 from sweepstone.store.records import Row
 
 _IN_ID = ("framework", "variant", "problem", "problem_version", "batch_size", "precision")
 _GIVEN = (*_IN_ID, "params")
 _DEFAULTS = {"variant": "default", "problem_version": "1", "batch_size": 1}
-_FRAMEWORKS = {name: each for each in builtin_frameworks().values() for name in (each.name, *each.aliases)}
 # How far back the store is searched for cells of the user's own problems and environments.
 _SEARCHED_RUNS = 30
 
@@ -35,9 +34,10 @@ class Identities:
         if suffix and variant and suffix.lower() != variant.lower():
             raise ValueError(f"framework {framework!r} and variant {variant!r} disagree.")
         variant = suffix or variant
-        if builtin := _FRAMEWORKS.get(_folded(name)):
-            name, variant = builtin.name, variant or builtin.default_variant
-            variant = variant.lower() if variant.lower() in builtin.variants else variant
+        if builtin := framework_spellings().get(_folded(name)):
+            known = framework_named(builtin)
+            name, variant = builtin, variant or known.default_variant
+            variant = variant.lower() if variant.lower() in known.variants else variant
         row = {"framework": name, "precision": "fp32"} | given | ({"variant": variant} if variant else {})
 
         filled = changed = json.loads(params)
