@@ -1,18 +1,23 @@
 """The flow behind the UI's form."""
 
-from typing import TYPE_CHECKING, Any, Literal
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from prefect import flow
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.objects import State
+from pydantic import WithJsonSchema
 
 from sweepstone.flows.deployed import deployed_run
 from sweepstone.flows.fleet.roster import largest_pool
 from sweepstone.flows.sweep import conduct
 from sweepstone.harness.catalog import builtin_problems
 from sweepstone.harness.cell import PRECISIONS
-from sweepstone.harness.frameworks import builtin_frameworks
 from sweepstone.sweep import plan_sweep
+from sweepstone.sweep.names import BUILTIN_LABELS
+from sweepstone.sweep.options import option_schemas
+from sweepstone.sweep.sweep_file import MEASURE
 
 if TYPE_CHECKING:
     Framework = str
@@ -20,29 +25,37 @@ if TYPE_CHECKING:
     Precision = str
     BatchSize = int
 else:  # Prefect draws a Literal as a list of choices.
-    Framework = Literal[
-        tuple(
-            name if variant == framework.default_variant else f"{name}:{variant}"
-            for name, framework in builtin_frameworks().items()
-            for variant in framework.variants
-            if name != "command"
-        )
-    ]
+    Framework = Literal[tuple(label for label in BUILTIN_LABELS if label != "command")]
     Problem = Literal[tuple(sorted(builtin_problems()))]
     Precision = Literal[PRECISIONS]
     BatchSize = Literal[tuple(2**power for power in range(11))]
 
 
+def _with_settings(function: Callable[..., State[Any]]) -> Callable[..., State[Any]]:
+    """Replace `**settings` with fields for `device` and the keys of `measure`. `plan_sweep` checks them."""
+    signature, schemas = inspect.signature(function), option_schemas()
+    *fields, _ = signature.parameters.values()
+    for key in ("device", *MEASURE):
+        kind = Annotated[Any, WithJsonSchema(schemas[key])]
+        default = schemas[key]["default"]
+        fields.append(
+            inspect.Parameter(key, inspect.Parameter.KEYWORD_ONLY, default=default, annotation=kind)
+        )
+    function.__signature__ = signature.replace(parameters=fields)  # type: ignore[attr-defined]
+    function.__annotations__ = {field.name: field.annotation for field in fields}
+    return function
+
+
 @flow(name="sweep", persist_result=False)
+@_with_settings
 def run_adhoc(
     framework: list[Framework] = ["torch", "jax"],  # noqa: B006  (the form's defaults)
     problem: list[Problem] = ["gemm"],  # noqa: B006
     batch_size: list[BatchSize] = [1],  # noqa: B006
     precision: list[Precision] = ["fp32"],  # noqa: B006
     params: str = "",
-    device: Literal["auto", "cpu", "cuda"] = "auto",
-    repeats: int = 3,
     pool: str = "",
+    **settings: Any,
 ) -> State[Any]:
     """Measure every combination of the choices below.
 
@@ -52,8 +65,6 @@ def run_adhoc(
         batch_size: Leave it empty for each problem's default.
         precision: A precision that a framework lacks is skipped.
         params: Problem parameters, with spaces between them, as in `n=256,512 mode=training`.
-        device: `cuda` never falls back to the CPU.
-        repeats: Processes per cell.
         pool: Leave it empty for the pool with the most GPUs.
     """
     plan = plan_sweep(
@@ -62,8 +73,7 @@ def run_adhoc(
         batch_size=batch_size or None,
         precision=precision or None,
         param=params.split() or None,
-        device=device,
-        repeats=repeats,
+        **settings,
     )
     with get_client(sync_client=True) as client:
         pool = pool.strip() or largest_pool(client)

@@ -28,6 +28,7 @@ def launch_from_the_form(page, fleet, folder):
     page.get_by_role("option", name="numpy", exact=True).click()
     page.keyboard.press("Escape")
     page.get_by_role("textbox", name="params").fill("n=64,128")
+    page.screenshot(path=folder / "settings.png", full_page=True)
     with page.expect_response(re.compile("create_flow_run")) as created:
         page.get_by_role("button", name="Submit").click()
     return created.value.json()["id"]
@@ -46,7 +47,7 @@ def test_a_sweep_is_launched_from_the_form_and_its_results_open(tmp_path):
             env=serverless,
         )
         fleet.up("--runner=local")
-        browser = playwright.chromium.active(executable_path=shutil.which("chromium"), args=[OFFLINE])
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[OFFLINE])
         page = browser.new_page(viewport={"width": 1300, "height": 1100})
         page.set_default_timeout(90_000)
 

@@ -205,3 +205,17 @@ def test_a_step_for_an_unknown_framework_is_pointed_out(planned, write):
     write("p.py", HEAD + "@Problem('p').on('troch')\ndef build(cell): ...")
     with pytest.warns(UserWarning, match=r"p.py:2: .* Did you mean 'torch'"):
         assert planned(SWEEP).cells[0].skip_reason == "p has no implementation for torch"
+
+
+def test_a_callable_default_may_use_another(planned, write):
+    defaults = "{'k': lambda p: p.get('m') + 1, 'm': lambda p: 2 * p['n'], 'n': 4}"
+    write("p.py", HEAD + f"Problem('p', params={defaults})")
+    (cell,) = planned(SWEEP).cells
+    assert cell.params == {"k": 9, "m": 8, "n": 4}
+    assert planned(SWEEP, param="m=1").cells[0].params == {"k": 2, "m": 1, "n": 4}
+    assert planned(SWEEP, param="k=9").cells[0].cell_id == cell.cell_id
+
+
+def test_defaults_that_need_each_other_are_named(refusal, write):
+    write("p.py", HEAD + "Problem('p', params={'a': lambda p: p['b'], 'b': lambda p: p['a']})")
+    assert refusal(SWEEP).endswith("the defaults depend on each other: a → b → a")

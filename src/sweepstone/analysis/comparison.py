@@ -19,7 +19,7 @@ from sweepstone.analysis.series import read_history
 from sweepstone.analysis.standings import Ratios
 from sweepstone.errors import InputError, unknown_name
 from sweepstone.harness.cell import canonical
-from sweepstone.harness.frameworks import framework_spellings
+from sweepstone.harness.frameworks import builtin_frameworks, framework_spellings
 from sweepstone.store import Row, Run, Store
 from sweepstone.store.records import FAILED_STATUSES
 

@@ -18,6 +18,7 @@ COMMANDS = {
     "run": "run:run",
     "plan": "plan:plan",
     "list": "listing:listing",
+    "schema": "schema:schema",
     "results": "results:results",
     "rerun": "run:rerun",
     "build": "build:build",

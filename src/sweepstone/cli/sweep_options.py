@@ -7,6 +7,9 @@ from typing import Annotated, Any
 
 import typer
 
+from sweepstone.sweep.options import option_schemas
+from sweepstone.sweep.sweep_file import AXES
+
 SweepArgument = Annotated[
     str | None,
     typer.Argument(
@@ -15,56 +18,44 @@ SweepArgument = Annotated[
 ]
 
 _CELLS, _MEASURE = "Cells (lists are comma-separated)", "Measurement"
-
-_LISTS = {
-    "framework": ("NAMES", "Frameworks, each as NAME, NAME:VARIANT or NAME:all."),
-    "problem": ("NAMES", "Problems. See: sweepstone list"),
-    "batch_size": ("SIZES", "Batch sizes. Default: each problem's own."),
-    "precision": ("NAMES", "Of fp64, fp32, tf32, fp16, bf16 and mixed. Default: fp32."),
-    "param": ("NAME=VALUES", "A parameter, as n=256,512 or gemm.n=256. Repeatable."),
-}
-_SINGLE = {
-    "device": ("NAME", "auto, cpu or cuda. Default: auto."),
-    "runner": ("NAME", "venv, docker or local. Default: venv."),
-    "repeats": ("N", "Processes per cell, or auto. Default: auto."),
-    "pairing": ("NAME", "How rivals share the device: auto, turns, rounds or none. Default: auto."),
-    "resolution": ("PERCENT", "With --repeats auto, stop once each ratio is known this well. Default: 1%."),
-    "budget": ("SECONDS", "With --repeats auto, stop once each cell has sampled this long. Default: 4."),
-    "samples": ("N", "An exact count per repeat, or auto."),
-    "warmup": ("N", "An exact count of warm-up steps, or auto."),
-    "min_time": ("SECONDS", "The least sampling time per repeat. Default: 0.5 with a count of repeats."),
-    "timeout": ("SECONDS", "The most time per repeat. Default: 600."),
-    "threads": ("N", "Default: the physical cores that the cell may use."),
-    "isolation": ("NAME", "fork or spawn. Default: fork."),
-    "seed": ("N", "Seeds the inputs. Default: 0."),
-    "memory_limit": ("SIZE", "Host memory per repeat, such as 16GiB."),
-    "name": ("TEXT", "The sweep's name in the store."),
-}
+_PARAM = {"description": "A parameter, as n=256,512 or gemm.n=256. Repeatable."}
 
 
-def _parameter(name: str, kind: Any, flag: str, **settings: Any) -> inspect.Parameter:
-    annotation = Annotated[kind, typer.Option(flag, show_default=False, **settings)]
-    return inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=annotation)
+def _help(schema: dict[str, Any]) -> str:
+    default = schema.get("default")
+    if default in (None, []) or isinstance(default, bool):
+        return str(schema["description"])
+    return f"{schema['description']} Default: {format(default, 'g' if isinstance(default, float) else '')}."
 
 
-def _shared() -> list[inspect.Parameter]:
-    groups = ((_LISTS, list[str] | None, _CELLS), (_SINGLE, str | None, _MEASURE))
-    profile = {"help": "Add a profile pass to each cell.", "rich_help_panel": _MEASURE}
-    return [
-        *(
-            _parameter(
-                name, kind, f"--{name.replace('_', '-')}", metavar=form, help=text, rich_help_panel=panel
-            )
-            for options, kind, panel in groups
-            for name, (form, text) in options.items()
-        ),
-        _parameter("profile", bool | None, "--profile/--no-profile", **profile),
-    ]
+def _metavar(key: str, schema: dict[str, Any]) -> str:
+    first = schema.get("anyOf", [schema])[0]
+    if key in AXES:
+        return "LIST"
+    if "enum" in first:
+        return "|".join(first["enum"])
+    return "SECONDS" if key.endswith("_s") else "N" if "minimum" in first else "VALUE"
+
+
+def _option(key: str, schema: dict[str, Any]) -> inspect.Parameter:
+    name, is_list = key.removesuffix("_s"), key in (*AXES, "param")
+    flag = name.replace("_", "-")
+    kind: Any = list[str] if is_list else str
+    flags, metavar = f"--{flag}", "NAME=VALUES" if key == "param" else _metavar(key, schema)
+    if schema.get("type") == "boolean":
+        kind, flags, metavar = bool, f"--{flag}/--no-{flag}", ""
+    panel = _CELLS if is_list else _MEASURE
+    option = typer.Option(
+        flags, metavar=metavar, help=_help(schema), show_default=False, rich_help_panel=panel
+    )
+    return inspect.Parameter(
+        name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=Annotated[kind | None, option]
+    )
 
 
 def sweep_options(command: Callable[..., None]) -> Callable[..., None]:
     """Add the shared options to a command. Its argument `options` gets those that were given."""
-    shared = _shared()
+    shared = [_option(key, schema) for key, schema in (option_schemas() | {"param": _PARAM}).items()]
     signature = inspect.signature(command, eval_str=True)
     own = [p.replace(kind=p.KEYWORD_ONLY) for p in signature.parameters.values() if p.name != "options"]
 

@@ -2,6 +2,7 @@
 
 from sweepstone.sweep.model import Environment, Plan, PlannedCell, Runner, Schedule, Settings
 from sweepstone.sweep.planning import bundled_sweeps, names_in, plan_sweep
+from sweepstone.sweep.sweep_file import sweep_schema
 
 __all__ = [
     "Environment",
@@ -13,4 +14,5 @@ __all__ = [
     "bundled_sweeps",
     "names_in",
     "plan_sweep",
+    "sweep_schema",
 ]

@@ -79,7 +79,7 @@ class Plan:
     spec: dict[str, Any]
     #: Changes with the sweep's meaning: its cells, settings, environments and the user's code and files.
     fingerprint: str
-    settings: Settings = Settings()
+    settings: Settings = field(default_factory=Settings)
     device: str = "auto"
     runner: Runner | None = None
     #: One for each framework that has a cell.

@@ -44,10 +44,10 @@ class Settings:
     """The least sampling time per repeat. Default: 0.5 with a count of repeats."""
     timeout_s: Annotated[float, seconds(zero=False)] = 600.0
     """The most time per repeat."""
-    threads: Annotated[int | None, whole(1, 4096, auto=True), _NONE_FOR_AUTO] = None
+    threads: Annotated[int, whole(1, 4096, auto=True), _NONE_FOR_AUTO] | None = None
     """Threads per cell. Default: the physical cores that the cell may use."""
     memory_limit: Annotated[int, SIZE] | None = None
-    """Host memory per repeat, in bytes or as in 16GiB."""
+    """Host memory per repeat, such as 16GiB."""
     isolation: Annotated[Isolation, one_of("isolation", get_args(Isolation))] = "fork"
     """Whether a repeat is forked from a warm parent, or is a new interpreter."""
     seed: Annotated[int, whole(0, 2**32 - 1)] = 0
@@ -57,7 +57,7 @@ class Settings:
     pairing: Annotated[Pairing, one_of("pairing", get_args(Pairing))] = "auto"
     """How the cells of a group share the device."""
     resolution: Annotated[float, SHARE] = 0.01
-    """With auto repeats, stop once each ratio is known this well, as in 1%."""
+    """With auto repeats, stop once each ratio is known this well, such as 1% or 0.01."""
     budget_s: Annotated[float, seconds(zero=False)] = 4.0
     """With auto repeats, stop once each cell has sampled this long."""
 

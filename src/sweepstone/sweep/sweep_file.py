@@ -14,6 +14,7 @@ from pydantic import (
     ValidationInfo,
     model_validator,
 )
+from pydantic.json_schema import GenerateJsonSchema
 
 from sweepstone.harness.cell import DEVICES, PRECISIONS
 from sweepstone.harness.frameworks import builtin_frameworks, framework_spellings
@@ -77,7 +78,7 @@ Many = Annotated[list[T], FailFast()]
 Named = Annotated[dict[str, T], BeforeValidator(lambda node, info: node.entries(info.field_name))]
 BatchSize = Annotated[int, whole(1)]
 Precision = Annotated[str, one_of("precision", PRECISIONS, PRECISION_ALIASES)]
-Paths = Annotated[Node, as_written(str | list[str])]
+Paths = Annotated[Node, as_written(str | list[str]), Field(default_factory=lambda: Node(None, ""))]
 _SORTED = AfterValidator(lambda names: tuple(sorted(set(names))))
 
 
@@ -111,7 +112,7 @@ class Axes(Section, title="matrix"):
     batch_size: Annotated[Many[BatchSize], one_or_list(BatchSize, _axis)] = []
     """Batch sizes. Default: each problem's own."""
     precision: Annotated[Many[Precision], one_or_list(Precision, _axis)] = []
-    """Precisions. One that a framework lacks is skipped. Default: fp32."""
+    """Precisions, such as fp32 and bf16. One that a framework lacks is skipped. Default: fp32."""
 
 
 class Entry(Axes, title="an entry of include or exclude", extra="allow"):
@@ -160,7 +161,7 @@ class SweepFile(Section, title="a sweep"):
     """The sweep's name in the store. Default: the file's name."""
     matrix: Axes = Field(default_factory=lambda: Axes.model_validate(Node(None, "")))
     """Every combination of these axes is a cell."""
-    params: Named[Annotated[Node, as_written(dict[str, Any])]] = {}
+    params: Named[Annotated[Node, as_written(dict[str, Any] | None)]] = {}
     """Parameters per problem. A list is one more axis."""
     exclude: Annotated[Many[Entry], one_or_list(Entry)] = []
     """Cells to remove from the matrix."""
@@ -171,9 +172,9 @@ class SweepFile(Section, title="a sweep"):
     runner: Annotated[Runner, one_of("runner", get_args(Runner))] | None = None
     """What starts the cells. Default: venv, or docker on a worker."""
     measure: Annotated[Settings, BeforeValidator(lambda node: _keys(node, "measure", MEASURE))] = Settings()
-    problems: Paths = Node(None, "")
+    problems: Paths
     """Python files that create problems."""
-    files: Paths = Node(None, "")
+    files: Paths
     """Files, folders or patterns that go with the sweep to containers and workers."""
     commands: Named[Annotated[Node, as_written(list[str | float | bool])]] = {}
     """Programs to measure, each as a list of arguments."""
@@ -195,3 +196,7 @@ class SweepFile(Section, title="a sweep"):
             return cls.model_validate(given)
         except ValidationError as error:
             raise error.errors()[0]["ctx"]["error"] from None
+
+
+def sweep_schema() -> dict[str, Any]:
+    return {"$schema": GenerateJsonSchema.schema_dialect, **SweepFile.model_json_schema()}

@@ -16,7 +16,7 @@ from sweepstone.sweep.nodes import Node, unknown
 LARGEST = 2**63 - 1
 BOOLS = dict.fromkeys(("true", "yes", "on", "1"), True) | dict.fromkeys(("false", "no", "off", "0"), False)
 _SECONDS = {"": 1, "s": 1, "sec": 1, "ms": 1e-3, "m": 60, "min": 60, "h": 3600}
-# A lone letter is binary, as in Docker and Slurm, while `GB` is decimal. Libraries make both one or the other.
+# A lone letter is binary, as in Docker and Slurm, while `GB` is decimal. Libraries read the two alike.
 _BYTES = {"": 1, "b": 1} | {
     letter + suffix: base**power
     for power, letter in enumerate("kmgt", 1)
