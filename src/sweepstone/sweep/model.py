@@ -26,7 +26,7 @@ class Environment:
     python: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class PlannedCell:
     cell_id: str
     framework: str

@@ -84,7 +84,7 @@ _SORTED = AfterValidator(lambda names: tuple(sorted(set(names))))
 
 class Section(BaseModel):
     model_config = CONFIG
-    _node: Node = Node(None, "")
+    _node: Node
 
     @property
     def node(self) -> Node:
