@@ -42,6 +42,24 @@ def test_an_environment_can_run_commands_and_other_frameworks_skip_them(planned)
     assert [cell.skip_reason for cell in plan.cells] == [None, "c has no implementation for jax"]
 
 
+def test_a_mapping_with_run_alone_is_the_list(planned):
+    assert planned(HEAD + "commands: {c: {run: [x], before: }}") == planned(HEAD + "commands: {c: [x]}")
+
+
+def test_before_is_filled_in_and_becomes_a_parameter(planned):
+    text = HEAD + 'commands: {c: {run: [x], before: [y, 010, "{v}{batch_size}"]}}\nparams: {c: {v: [a, b]}}'
+    cells = planned(text).cells
+    assert [cell.params for cell in cells] == [{"v": v, "before": ["y", "010", f"{v}1"]} for v in "ab"]
+    assert {cell.command for cell in cells} == {("x",)}
+    assert planned(text.replace("[y,", "[z,")).cells[0].cell_id != cells[0].cell_id
+
+
+def test_a_parameter_may_be_named_before_only_without_a_set_up(planned, refusal):
+    params = "params: {c: {before: 1}}\n"
+    assert planned(HEAD + params + 'commands: {c: [x, "{before}"]}').cells[0].command == ("x", "1")
+    assert "cannot have a parameter" in refusal(HEAD + params + "commands: {c: {run: [x], before: [y]}}")
+
+
 def test_the_arguments_are_in_the_fingerprint(planned):
     assert (
         planned(HEAD + "commands: {c: [x]}").fingerprint != planned(HEAD + "commands: {c: [y]}").fingerprint
@@ -58,6 +76,10 @@ def test_the_arguments_are_in_the_fingerprint(planned):
         ("c: [x, a{level}]", "Put quotes around"),
         ("c: gzip -c", "must be a list of arguments"),
         ("c: []", "must be a list of arguments"),
+        ("c: {before: [x]}", "s.yaml:4:3: this command needs `run`"),
+        ("c: {run: [x], befor: [y]}", "Did you mean 'before'?"),
+        ("c: {run: [x], before: make clean}", "s.yaml:4:25: a command must be a list of arguments"),
+        ('c: {run: [x], before: [y, "{levl}"]}', "s.yaml:4:29: unknown placeholder 'levl'"),
         ("gemm: [x]", "belongs to a built-in problem"),
     ],
 )

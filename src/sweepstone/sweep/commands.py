@@ -16,10 +16,10 @@ _NAME = r"[^\W\d][\w-]*"
 _BRACES = re.compile(rf"\{{\{{(?P<escaped>{_NAME})\}}\}}|(?<!\$)\{{(?P<name>{_NAME})\}}")
 
 
-def read_command(name: str, node: Node) -> KnownProblem:
+def read_arguments(node: Node) -> list[Node]:
     if not isinstance(node.value, list) or not node.value:
         raise node.error(
-            f"the command {name} must be a list of arguments, such as [gzip, -c, data.bin]. "
+            "a command must be a list of arguments, such as [gzip, -c, data.bin]. "
             'No shell reads it; to have one, write [sh, -c, "…"].'
         )
     for item in node.value:
@@ -28,16 +28,21 @@ def read_command(name: str, node: Node) -> KnownProblem:
     arguments = [Node(spelling(item.value), item.place) for item in node.value]
     if not arguments[0].value.strip():
         raise arguments[0].expected("a command's first argument", "its program")
-    named = [name for argument in arguments for _, name in _BRACES.findall(argument.value)]
-    problem = command_problem(name, [argument.value for argument in arguments])
-    return KnownProblem(
-        problem, dict.fromkeys(p for p in named if p and p not in BUILT_IN), command=arguments
-    )
+    return arguments
 
 
-def require_values(command: list[Node], parameters: Iterable[str]) -> None:
+def as_problem(name: str, run: list[Node], before: list[Node]) -> KnownProblem:
+    named = [found for argument in run + before for _, found in _BRACES.findall(argument.value)]
+    defaults = dict.fromkeys(found for found in named if found and found not in BUILT_IN)
+    problem = command_problem(name, [argument.value for argument in run])
+    return KnownProblem(problem, defaults, command=run, before=before)
+
+
+def require_values(problem: KnownProblem, parameters: Iterable[str]) -> None:
     known = [*BUILT_IN, *parameters]
-    for argument in command:
+    if problem.before and "before" in known:
+        raise problem.before[0].error("a command with `before` cannot have a parameter of that name")
+    for argument in [*problem.command, *problem.before]:
         for _, name in _BRACES.findall(argument.value):
             if name and name not in known:
                 advice = f"Give it values under `params`, or write {{{{{name}}}}} for the text {{{name}}}."
@@ -48,7 +53,7 @@ def require_values(command: list[Node], parameters: Iterable[str]) -> None:
                 raise argument.error(f"${{{name}}} is ambiguous. {advice}")
 
 
-def fill(command: list[Node], values: Mapping[str, Any]) -> tuple[str, ...]:
+def fill(command: Iterable[Node], values: Mapping[str, Any]) -> tuple[str, ...]:
     def replacement(found: re.Match[str]) -> str:
         return spelling(values[found["name"]]) if found["name"] else f"{{{found['escaped']}}}"
 

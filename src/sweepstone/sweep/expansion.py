@@ -55,24 +55,33 @@ def _cells(
                 ):
                     continue
                 framework, variant, base = target
+                command, before = _filled(known, params, size, precision) if known.command else (None, {})
+                own = params | before if before else params  # Shared, so that `plan` encodes it once.
                 cell = Cell(framework, variant, problem.name, params, size, precision, base)
                 yield PlannedCell(
-                    cell_id(framework, variant, problem.name, version, size, precision, changed),
-                    *(framework, base, variant, problem.name, version, params, size, precision),
+                    cell_id(framework, variant, problem.name, version, size, precision, changed | before),
+                    *(framework, base, variant, problem.name, version, own, size, precision),
                     name=f"{label} {shown} b{size} {precision}",
                     devices=devices,
                     skip_reason=reason or _validate(problem, cell),
                     has_reference=problem.reference is not None,
                     problem_file=known.file,
-                    command=fill(known.command, {**params, "batch_size": size, "precision": precision})
-                    if known.command
-                    else None,
+                    command=command,
                 )
         except (Exception, SystemExit) as error:  # From the problem's own defaults or `validate`.
             cause = str(error) if isinstance(error, ValueError) else describe_error(error, [folder])
             nodes = block.params[known]
             blamed = [nodes[word] for word in re.findall(r"\w+", cause) if word in nodes] or [*nodes.values()]
             raise InputError(f"{blamed[0].place if blamed else block.place}: {shown}: {cause}") from None
+
+
+def _filled(
+    known: KnownProblem, params: dict[str, Any], size: int, precision: str
+) -> tuple[tuple[str, ...], dict[str, list[str]]]:
+    """A command's arguments, and its set-up as the parameter from which the harness reads it."""
+    values = {**params, "batch_size": size, "precision": precision}
+    before = {"before": list(fill(known.before, values))} if known.before else {}
+    return fill(known.command, values), before
 
 
 def _support(

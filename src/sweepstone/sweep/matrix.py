@@ -158,7 +158,7 @@ class Matrix:
             )
         for block in self.blocks:
             for problem in block.axes["problem"]:
-                commands.require_values(problem.command or [], block.params_of(problem))
+                commands.require_values(problem, block.params_of(problem))
 
     def spec(self) -> dict[str, Any]:
         params = {p.name: values for p in self.main.params if (values := self.main.params_of(p))}

@@ -1,6 +1,7 @@
 """The frameworks, problems and precisions that a sweep can name."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, NamedTuple
 
@@ -49,7 +50,9 @@ class KnownProblem:
     #: The user's file that defines it.
     file: str | None = None
     #: A command's arguments, with their placeholders.
-    command: list[Node] | None = None
+    command: Sequence[Node] = ()
+    #: The same for its set-up.
+    before: Sequence[Node] = ()
 
     @property
     def name(self) -> str:

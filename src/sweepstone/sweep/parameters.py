@@ -27,7 +27,7 @@ def read_axis(node: Node, name: str, owner: KnownProblem) -> Node:
         raise node.error(f"{name} is empty. An axis needs at least one value.")
     if isinstance(default, list | tuple) and not any(isinstance(item.value, list | dict) for item in items):
         items = [Node(items, node.place)]  # No single number could be meant.
-    elif not isinstance(default, str) and owner.command is None:
+    elif not isinstance(default, str) and not owner.command:
         refuse_thousands(items)
     values: dict[Hashable, Any] = {}
     for item in items:

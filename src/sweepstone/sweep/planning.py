@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 from sweepstone.errors import InputError, unknown_name
 from sweepstone.paths import CONFIGS
-from sweepstone.sweep.commands import read_command
+from sweepstone.sweep.commands import as_problem
 from sweepstone.sweep.document import read_document
 from sweepstone.sweep.exclusion import Exclusions
 from sweepstone.sweep.expansion import expand
@@ -95,9 +95,9 @@ def _define(sweep: SweepFile, files: dict[str, Node], use: Callable[[Names], T])
         names.add_environment(name, environment.base, environment.node)
     if files:
         names.modules = sorted(add_problem_files(list(files), Path(sweep.folder), names))
-    for name, node in sweep.commands.items():
-        names.require_new_problem(name, node)
-        names.problems[name] = read_command(name, node)
+    for name, command in sweep.commands.items():
+        names.require_new_problem(name, command.node)
+        names.problems[name] = as_problem(name, command.run, command.before)
     return use(names)
 
 
@@ -122,7 +122,7 @@ def _plan(sweep: SweepFile, options: Options, names: Names) -> Plan:
         "exclude": exclusions.spec(),
         "problems": list(names.files),
         "files": sorted(files),
-        "commands": {n: [a.value for a in p.command] for n, p in names.problems.items() if p.command},
+        "commands": {name: command.spec() for name, command in sweep.commands.items()},
         "environments": own,
     }
     return Plan(

@@ -10,6 +10,7 @@ from pydantic import (
     BeforeValidator,
     FailFast,
     Field,
+    PlainValidator,
     ValidationError,
     ValidationInfo,
     model_validator,
@@ -18,6 +19,7 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from sweepstone.harness.cell import DEVICES, PRECISIONS
 from sweepstone.harness.frameworks import builtin_frameworks, framework_spellings
+from sweepstone.sweep.commands import read_arguments
 from sweepstone.sweep.document import add_entry
 from sweepstone.sweep.model import GPUS, Runner
 from sweepstone.sweep.names import PRECISION_ALIASES, FrameworkName, ProblemName
@@ -79,6 +81,7 @@ Named = Annotated[dict[str, T], BeforeValidator(lambda node, info: node.entries(
 BatchSize = Annotated[int, whole(1)]
 Precision = Annotated[str, one_of("precision", PRECISIONS, PRECISION_ALIASES)]
 Paths = Annotated[Node, as_written(str | list[str]), Field(default_factory=lambda: Node(None, ""))]
+Arguments = Annotated[list[Node], PlainValidator(read_arguments, list[str | float | bool])]
 _SORTED = AfterValidator(lambda names: tuple(sorted(set(names))))
 
 
@@ -156,6 +159,24 @@ class OwnEnvironment(Section, title="an environment"):
         return keys
 
 
+class Command(Section, title="a command"):
+    run: Arguments
+    """The program to measure, with its arguments."""
+    before: Arguments = []
+    """A program to run outside the clock, ahead of every run."""
+
+    @classmethod
+    def entries(cls, node: Node) -> Mapping[str, Node]:
+        keys = super().entries(node) if isinstance(node.value, dict) else {"run": node}
+        if "run" not in keys:
+            raise node.error("this command needs `run`, such as [make]", at_key=True)
+        return keys
+
+    def spec(self) -> list[str] | dict[str, list[str]]:
+        words = {key: [argument.value for argument in arguments] for key, arguments in self}
+        return words if self.before else words["run"]
+
+
 class SweepFile(Section, title="a sweep"):
     name: Text | None = None
     """The sweep's name in the store. Default: the file's name."""
@@ -176,8 +197,8 @@ class SweepFile(Section, title="a sweep"):
     """Python files that create problems."""
     files: Paths
     """Files, folders or patterns that go with the sweep to containers and workers."""
-    commands: Named[Annotated[Node, as_written(list[str | float | bool])]] = {}
-    """Programs to measure, each as a list of arguments."""
+    commands: Named[Annotated[Command, BeforeValidator(lambda node: node, Command | Arguments)]] = {}
+    """Programs to measure, each as a list of arguments, or with `run` and `before`."""
     environments: Named[OwnEnvironment] = {}
     """Further frameworks, each derived from a built-in one."""
     schedule: Annotated[Schedule | None, BeforeValidator(_schedule, Schedule | str)] = None
