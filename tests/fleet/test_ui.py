@@ -28,6 +28,7 @@ def launch_from_the_form(page, fleet, folder):
     page.get_by_role("option", name="numpy", exact=True).click()
     page.keyboard.press("Escape")
     page.get_by_role("textbox", name="params").fill("n=64,128")
+    page.screenshot(path=folder / "settings.png", full_page=True)
     with page.expect_response(re.compile("create_flow_run")) as created:
         page.get_by_role("button", name="Submit").click()
     return created.value.json()["id"]

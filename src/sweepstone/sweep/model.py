@@ -4,39 +4,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from sweepstone.harness.devices import kinds
 from sweepstone.harness.support import why_not_on
+from sweepstone.sweep.sections import Schedule, Settings
+
+__all__ = ["Environment", "Plan", "PlannedCell", "Runner", "Schedule", "Settings"]
 
 Runner = Literal["docker", "venv", "local"]
-
-
-@dataclass(frozen=True)
-class Settings:
-    """The sweep's `measure` values."""
-
-    repeats: int | Literal["auto"] = "auto"
-    warmup: int | Literal["auto"] = "auto"
-    samples: int | Literal["auto"] = "auto"
-    #: None leaves it to the schedule.
-    min_time_s: float | None = None
-    timeout_s: float = 600.0
-    threads: int | None = None
-    #: Bytes.
-    memory_limit: int | None = None
-    isolation: Literal["fork", "spawn"] = "fork"
-    seed: int = 0
-    profile: bool = False
-    pairing: Literal["auto", "turns", "rounds", "none"] = "auto"
-    #: With `repeats: auto`, rounds end once every ratio is known to this share,
-    resolution: float = 0.01
-    #: or once each cell has sampled for this long.
-    budget_s: float = 4.0
-
-    @property
-    def least_time_s(self) -> float:
-        """How long a repeat samples at least. `repeats: auto` chooses that by itself, unless it is set."""
-        if self.min_time_s is not None:
-            return self.min_time_s
-        return 0.0 if self.repeats == "auto" else 0.5
+GPUS = tuple(kind for kind in kinds() if kind != "cpu")
 
 
 @dataclass(frozen=True)
@@ -52,12 +27,6 @@ class Environment:
 
 
 @dataclass(frozen=True)
-class Schedule:
-    cron: str
-    timezone: str = "UTC"
-
-
-@dataclass(frozen=True, slots=True)
 class PlannedCell:
     cell_id: str
     framework: str
@@ -86,13 +55,15 @@ class PlannedCell:
         if wanted != "auto":
             return wanted
         # Nothing can verify where a command runs, so it is given a GPU only when the sweep asks for one.
-        return "cuda" if has_gpu and "cuda" in self.devices and self.command is None else "cpu"
+        usable = self.devices if has_gpu and self.command is None else ()
+        return next((kind for kind in usable if kind in GPUS), "cpu")
 
     def skip_reason_on(self, wanted: str, has_gpu: bool) -> str | None:
         if self.skip_reason:
             return self.skip_reason
-        if wanted == "cuda" and not has_gpu:
-            return "the device is cuda, but this host has no visible NVIDIA GPU"
+        if wanted in GPUS and not has_gpu:
+            _article, _, device = kinds()[wanted].description.partition(" ")
+            return f"the device is {wanted}, but this host has no visible {device}"
         target = f"{self.framework}:{self.variant}"
         return why_not_on(self.device_on(wanted, has_gpu), self.devices, target, self.precision)
 
@@ -108,7 +79,7 @@ class Plan:
     spec: dict[str, Any]
     #: Changes with the sweep's meaning: its cells, settings, environments and the user's code and files.
     fingerprint: str
-    settings: Settings = Settings()
+    settings: Settings = field(default_factory=Settings)
     device: str = "auto"
     runner: Runner | None = None
     #: One for each framework that has a cell.
