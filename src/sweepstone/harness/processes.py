@@ -11,6 +11,7 @@ LIBC = ctypes.CDLL(None)
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
+_HAS_CHILDREN_FILE = os.path.exists("/proc/thread-self/children")
 
 
 def adopt_orphans() -> None:
@@ -28,12 +29,15 @@ def die_with_parent(parent: int) -> None:
 
 def descendants() -> list[int]:
     found, pending = [], [os.getpid()]
-    children = _children if os.path.exists("/proc/thread-self/children") else _scan_for_children
     while pending:
         below = children(pending.pop())
         found += below
         pending += below
     return found
+
+
+def children(pid: int) -> list[int]:
+    return _children(pid) if _HAS_CHILDREN_FILE else _scan_for_children(pid)
 
 
 def _children(pid: int) -> list[int]:

@@ -140,7 +140,8 @@ class _Repeat:
             )
         if self.variant.wrap and not implementation.for_variant:
             self.wrapped = True
-            return Step(self.variant.wrap(step.call), countable=step.countable or step.call)
+            call, countable = self.variant.wrap(step.call), step.countable or step.call
+            return Step(call, countable=countable, before=step.before, stateful=step.stateful)
         return step
 
     def _check(self, watch: Stopwatch, when: str = "") -> Verdict:
@@ -159,7 +160,7 @@ class _Repeat:
     def measure(self, ask: AskHost | None) -> dict[str, Any]:
         job, adapter = self.job, self.adapter
         step = self._build()
-        watch = Stopwatch(step.call, self.inputs, adapter)
+        watch = Stopwatch(step.call, self.inputs, adapter, step.set_up())
         # A wrapped step is compiled or captured as a whole, so it must not see phases being recorded.
         with ExitStack() as stack:
             entered = [] if self.wrapped else stack.enter_context(recording(lambda: None))
@@ -259,7 +260,7 @@ class _Repeat:
     def _time_phases(self, step: Step, watch: Stopwatch, readings: Readings) -> None:
         if step.phased:
             watch.output = None
-            watch = Stopwatch(step.phased, self.inputs, self.adapter)
+            watch = Stopwatch(step.phased, self.inputs, self.adapter, watch.before)
         time_phases(self.phases, watch, self.job.measure, readings, cold=step.phased is not None)
         if step.phased:
             self._check(watch, "in its phased form: ")

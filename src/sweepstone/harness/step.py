@@ -1,5 +1,6 @@
 """What `build` and a step may return when a plain function and its result are not enough."""
 
+import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -20,6 +21,26 @@ class Step:
     profiled: Callable[..., "Timed"] | None = None
     #: Replaces the harness's own peak memory, for work done in another process.
     peak_host_bytes: Callable[[], int | None] | None = None
+    #: Runs outside the clock ahead of every call. It takes the inputs, or nothing.
+    before: Callable[..., object] | None = None
+    #: Each call is meant to go on from the last. The inputs are not restored, and only the first result is
+    #: held against the reference.
+    stateful: bool = False
+
+    def set_up(self) -> Callable[..., object] | None:
+        """`before`, as a function of the inputs."""
+        if (before := self.before) is None:
+            return None
+        if not callable(before):
+            raise TypeError(f"a step's `before` must be a function, not {type(before).__name__}")
+        try:
+            parameters = inspect.signature(before).parameters.values()
+        except ValueError:  # A built-in method, such as a dict's `clear`.
+            return lambda *inputs: before()
+        # Optional parameters are left alone: an optimiser's `zero_grad` has one.
+        if any(p.default is p.empty and p.kind != p.VAR_KEYWORD for p in parameters):
+            return before
+        return lambda *inputs: before()
 
 
 @dataclass(frozen=True)

@@ -41,8 +41,16 @@ class Readings:
 class Stopwatch:
     """Calls a step and waits for the device before each clock reading."""
 
-    def __init__(self, step: Callable[..., Any], inputs: tuple[Any, ...], adapter: Adapter) -> None:
-        self.step, self.inputs, self.adapter = step, inputs, adapter
+    def __init__(
+        self,
+        step: Callable[..., Any],
+        inputs: tuple[Any, ...],
+        adapter: Adapter,
+        before: Callable[..., object] | None = None,
+    ) -> None:
+        self.step, self.inputs, self.adapter, self.before = step, inputs, adapter, before
+        #: Undoes what a call did to the inputs, and returns them.
+        self.restore: Callable[[], tuple[Any, ...]] | None = None
         self.wait: Callable[[Any], object] | None = adapter.wait
         #: What the latest call returned.
         self.output: Any = None
@@ -57,9 +65,21 @@ class Stopwatch:
     def result(self) -> Any:
         return self.output.result if isinstance(self.output, Timed) else self.output
 
+    @property
+    def prepares(self) -> bool:
+        """Whether there is work between the calls, which the clock must leave out."""
+        return bool(self.restore or self.before)
+
+    def prepare(self) -> None:
+        if self.restore:
+            self.inputs = self.restore()
+        if self.before:
+            self.before(*self.inputs)
+        self.adapter.synchronize()
+
     def first_call(self) -> float:
         """The wall time of the first call, which may compile."""
-        self.adapter.synchronize()
+        self.prepare()
         start = monotonic()
         self.output = self.step(*self.inputs)
         self.adapter.wait(self.result)
@@ -68,6 +88,26 @@ class Stopwatch:
         return elapsed
 
     def read(self, readings: Readings, calls: int = 1, turn: int | None = None) -> None:
+        if self.prepares:
+            spans = []
+            for _ in range(calls):
+                self.prepare()
+                spans.append(self._time(1))
+            start, time_s = spans[0][0], sum(span_s for _, span_s in spans) / calls
+        else:
+            start, time_s = self._time(calls)
+        if isinstance(output := self.output, Timed):
+            if not 0 < output.time_s < math.inf:
+                raise ValueError(f"the step reported a time of {output.time_s!r} s")
+            self.reports.append(replace(output, result=None))
+            start, time_s = start if output.start_s is None else output.start_s, float(output.time_s)
+        readings.start_s.append(start)
+        readings.time_s.append(time_s)
+        readings.calls.append(calls)
+        readings.turn.append(turn)
+
+    def _time(self, calls: int) -> tuple[float, float]:
+        """When the calls began, and the time of each."""
         step, inputs, wait = self.step, self.inputs, self.wait
         # Each call frees the result before it, inside the reading, as a plain loop would.
         output, self.output = self.output, None
@@ -84,18 +124,11 @@ class Stopwatch:
                 wait(output)
         time_s = (monotonic() - start) / calls
         self.output = output
-        if isinstance(output, Timed):
-            if not 0 < output.time_s < math.inf:
-                raise ValueError(f"the step reported a time of {output.time_s!r} s")
-            self.reports.append(replace(output, result=None))
-            start, time_s = start if output.start_s is None else output.start_s, float(output.time_s)
-        readings.start_s.append(start)
-        readings.time_s.append(time_s)
-        readings.calls.append(calls)
-        readings.turn.append(turn)
+        return start, time_s
 
     def calls_per_reading(self, step_s: float, duration_s: float = 0.0) -> int:
-        if self.self_timed:
+        # Where each call is prepared, each has clock readings of its own anyway.
+        if self.self_timed or self.prepares:
             return 1
         step_s = max(step_s, 1e-8)
         for_timer = BATCH_S / step_s if step_s < SHORT_STEP_S else 1
