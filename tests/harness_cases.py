@@ -33,10 +33,8 @@ def one_element_off(x, y):
     return result
 
 
-def leaking(x, y):
-    result = x @ y
-    x *= 1.01
-    return result
+def leaking(x, y, calls=itertools.count()):  # noqa: B008
+    return x @ y * 1.01 ** next(calls)
 
 
 def nan_in_last_row(x, y):

@@ -1,14 +1,16 @@
+import itertools
+
 import pytest
 
 from sweepstone.devices import ceiling
-from sweepstone.devices.ceiling import ceiling_for
 from sweepstone.devices.kind import Device
-from sweepstone.runners import measurement
+from sweepstone.runners import ceiling as measuring
 from sweepstone.runners.host import Host
-from sweepstone.runners.slot import Slot
+from sweepstone.runners.parents import Parent
 from sweepstone.sweep import plan_sweep
 
 CPU, GPU = Device("cpu", "Some CPU"), Device("cuda", "Some GPU", "GPU-1")
+RUNS = itertools.count()
 
 
 class Gemm:
@@ -26,6 +28,13 @@ class Gemm:
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("SWEEPSTONE_CACHE", str(tmp_path / "cache"))
     return tmp_path / "cache"
+
+
+def ceiling_for(device, precision, threads, rate, library, gemm):
+    """The best rate known to a run of one library that has just begun."""
+    run_id = str(next(RUNS))
+    found = ceiling.ceiling_for(device, precision, threads, rate, library, {library: gemm}, run_id)
+    return found and found.gflop_per_s
 
 
 def new_process():
@@ -52,6 +61,24 @@ def test_it_is_the_best_of_all_libraries():
     assert ceiling_for(CPU, "fp32", 1, 1.0, "torch", Gemm(fp32=40.0)) == 40
     assert ceiling_for(CPU, "fp32", 1, 1.0, "jax", Gemm(fp32=50.0)) == 50
     assert ceiling_for(CPU, "fp32", 1, 1.0, "torch", Gemm()) == 50
+
+
+@pytest.mark.parametrize("order", [("numpy", "torch"), ("torch", "numpy")])
+def test_a_run_has_one_whatever_the_order_of_its_cells(order):
+    libraries = {"numpy": Gemm(fp32=20.0), "torch": Gemm(fp32=50.0)}
+    found = [ceiling.ceiling_for(CPU, "fp32", 1, 10.0, name, libraries, "run") for name in order]
+    assert found == [ceiling.Ceiling(50, 50)] * 2
+
+
+def test_a_run_keeps_its_own_when_a_better_is_found_and_when_it_is_resumed():
+    def in_run(run_id, rate, gemm):
+        return ceiling.ceiling_for(CPU, "fp32", 1, rate, "torch", {"torch": gemm}, run_id)
+
+    assert in_run("first", 5.0, Gemm(fp32=10.0)) == ceiling.Ceiling(10, 10)
+    assert in_run("first", 45.0, Gemm(fp32=50.0)) == ceiling.Ceiling(10, 50)
+    new_process()
+    assert in_run("first", 5.0, Gemm()) == ceiling.Ceiling(10, 50)
+    assert in_run("second", 5.0, Gemm()) == ceiling.Ceiling(50, 50)
 
 
 def test_a_slow_narrow_product_neither_lowers_it_nor_runs_at_a_large_size():
@@ -103,17 +130,19 @@ def test_a_cache_that_cannot_be_written_costs_only_a_measurement_per_process(cac
 @pytest.mark.parametrize(("precision", "variants"), [("fp32", {"eager", "fused"}), ("fp64", {"eager"})])
 def test_torch_s_ceiling_on_a_cpu_includes_its_tuned_product(monkeypatch, precision, variants):
     monkeypatch.undo()  # The environment is in the real cache, and the ceiling is asked for directly.
-    monkeypatch.setattr(measurement, "ceiling_for", lambda *arguments: arguments[-1](64, precision))
-    ran, run = set(), Slot.run
+    monkeypatch.setattr(
+        measuring, "ceiling_for", lambda *given: ceiling.Ceiling(given[-2]["torch"](64, precision), 0.0)
+    )
+    ran, run = set(), Parent.run
 
-    def noting(slot, job):
-        outcome = run(slot, job)
+    def noting(parent, job):
+        outcome = run(parent, job)
         ran.add((job.cell.problem, job.cell.variant, outcome["status"]))
         return outcome
 
-    monkeypatch.setattr(Slot, "run", noting)
+    monkeypatch.setattr(Parent, "run", noting)
     options = {"precision": precision, "params": {"size": 8}, "repeats": 1, "samples": 1}
     plan = plan_sweep(framework="torch", problem="conv2d", device="cpu", **options)
     with Host(plan) as host:
-        assert host.measure(plan.cells[0]).row["ceiling_share"] > 0
+        assert host.measure(plan.cells[:1])[0].row["ceiling_share"] > 0
     assert ran == {("conv2d", "eager", "ok"), *(("gemm", variant, "ok") for variant in variants)}

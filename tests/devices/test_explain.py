@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 from sweepstone.devices import flags
+from sweepstone.devices.ceiling import Ceiling
 from sweepstone.devices.explain import explain
 from sweepstone.devices.watch import Observation
 
@@ -27,9 +28,8 @@ def explained(
         {"samples": {"time_s": times}, "other_cpu_cores": other_cpu_cores, "load_window_s": 0.09}
         for times in repeats
     ]
-    return explain(
-        row, outcomes, seen if isinstance(seen, list) else [seen] * len(repeats), ceiling, margin, 0.01
-    )
+    observations = seen if isinstance(seen, list) else [seen] * len(repeats)
+    return explain(row, outcomes, observations, ceiling and Ceiling(ceiling, ceiling), margin, 0.01)
 
 
 def scaled(*factors):

@@ -9,8 +9,9 @@ def computations(tmp_path):
     ledger = tmp_path / "ledger"
 
     def run(*changes):
+        shared = {"reference_dir": tmp_path / "cache", "first_repeat": False}  # So there is no second draw.
         requests = {
-            index: case("doubled", fields={"reference_dir": tmp_path / "cache", **fields}, ledger=str(ledger))
+            index: case("doubled", fields=shared | fields, ledger=str(ledger))
             for index, fields in enumerate(changes)
         }
         for outcome in measure_cases("numpy", requests).values():
@@ -20,9 +21,16 @@ def computations(tmp_path):
     return run
 
 
-def test_precisions_and_repeats_share_a_reference_but_seeds_and_batch_sizes_do_not(computations):
-    assert computations({}, {}, {"precision": "fp64"}, {"precision": "fp16"}) == 1
-    assert computations({"seed": 1}, {"batch_size": 2}) == 3
+def test_repeats_and_thread_counts_share_a_reference_but_other_inputs_do_not(computations):
+    assert computations({}, {}) == computations({"threads": 2}) == 1
+    assert computations({"seed": 1}, {"batch_size": 2}, {"precision": "fp16"}) == 4
+
+
+def test_all_precisions_of_a_built_in_problem_share_a_reference(tmp_path):
+    gemm = {"problem": "gemm", "params": {"n": 16}, "reference_dir": tmp_path}
+    for outcome in measure_cases("numpy", {p: gemm | {"precision": p} for p in ("fp64", "fp16")}).values():
+        assert_passed(outcome)
+    assert len(list(tmp_path.iterdir())) == 1
 
 
 def test_a_damaged_reference_is_computed_again(computations, tmp_path):

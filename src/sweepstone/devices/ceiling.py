@@ -5,8 +5,9 @@ import json
 import math
 import os
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
+from dataclasses import dataclass
 from pathlib import Path
 from time import monotonic
 
@@ -23,11 +24,21 @@ THOROUGH_STEP_S = 0.2
 DOUBT = 1.1
 # A problem with a wrong FLOP count beats it in every cell, so it is not measured again each time.
 RETRY_S = 300.0
+# A run that is resumed after this many others on the same device gets a new ceiling.
+KEPT_RUNS = 200
 
 _NARROW = ("tf32", "fp16", "bf16")
 _last_try_s: dict[tuple[Path, str, float], float] = {}
 # What a read-only cache would not take.
 _unsaved: dict[Path, dict[str, float]] = {}
+
+
+@dataclass(frozen=True)
+class Ceiling:
+    #: What every share in this run is taken of.
+    gflop_per_s: float
+    #: The best known by now. It is higher if the run's was measured in a busy moment.
+    best_gflop_per_s: float
 
 
 def ceiling_for(
@@ -36,9 +47,14 @@ def ceiling_for(
     threads: int,
     achieved_gflop_per_s: float,
     library: str,
-    measure: MeasureGemm,
-) -> float | None:
-    """The best GFLOP/s of any library so far. The device must be locked, since this may measure."""
+    libraries: Mapping[str, MeasureGemm],
+    run_id: str,
+) -> Ceiling | None:
+    """The ceiling for a cell of `library`. The device must be locked, since this may measure.
+
+    A run's is fixed when its first cell asks, from all of the run's `libraries`, so that the order of the
+    cells does not matter.
+    """
     precision = "bf16" if precision == "mixed" else precision
     # A device can always compute in fp32 and round, however slow a library's narrow product is.
     precisions = ("fp32", precision) if precision in _NARROW else (precision,)
@@ -47,16 +63,42 @@ def ceiling_for(
     def best() -> float:
         return max((rate for record in records for rate in record.rates.values()), default=0.0)
 
-    for record in records:
-        if library not in record.rates:
-            record.improve(library, measure, QUICK_STEP_S)
+    runs = _Rates(records[-1].path.with_suffix(".runs"))
+    for record in records if run_id not in runs.rates else ():
+        for name in sorted(libraries.keys() - record.rates.keys()):
+            record.improve(name, libraries[name], QUICK_STEP_S)
     for record in reversed(records):
         if achieved_gflop_per_s > DOUBT * best() > 0:
-            record.improve(library, measure, THOROUGH_STEP_S)
-    return best() or None
+            record.improve(library, libraries[library], THOROUGH_STEP_S)
+    if run_id not in runs.rates:
+        if not best():
+            return None
+        runs.rates = dict([*runs.rates.items(), (run_id, best())][-KEPT_RUNS:])
+        runs.save()
+    return Ceiling(runs.rates[run_id], max(best(), runs.rates[run_id]))
 
 
-class _Record:
+class _Rates:
+    """A file of GFLOP/s by name."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.rates = dict(_unsaved.get(path, {}))
+        with suppress(OSError, ValueError, TypeError, AttributeError):
+            stored = json.loads(path.read_bytes())
+            self.rates = {name: rate for name, rate in stored.items() if 0 < rate < math.inf} | self.rates
+
+    def save(self) -> None:
+        partial = self.path.with_suffix(f".{os.getpid()}.partial")
+        try:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            partial.write_text(json.dumps(self.rates))
+            partial.replace(self.path)
+        except OSError:
+            _unsaved[self.path] = self.rates
+
+
+class _Record(_Rates):
     """Each library's best rate on one device, in one precision and, on a CPU, with one thread count."""
 
     def __init__(self, device: Device, precision: str, threads: int) -> None:
@@ -64,11 +106,7 @@ class _Record:
         # Hosts may share a cache, and virtual machines give different processors one name.
         key = json.dumps([device.name, device.uuid or platform.node(), threads if self.on_cpu else None])
         name = f"{device.kind}-{precision}-{hashlib.sha256(key.encode()).hexdigest()[:12]}.json"
-        self.path = cache_dir() / "ceilings" / name
-        self.rates = dict(_unsaved.get(self.path, {}))
-        with suppress(OSError, ValueError, TypeError, AttributeError):
-            stored = json.loads(self.path.read_bytes())
-            self.rates = {name: rate for name, rate in stored.items() if 0 < rate < math.inf} | self.rates
+        super().__init__(cache_dir() / "ceilings" / name)
 
     def improve(self, library: str, measure: MeasureGemm, step_s: float) -> None:
         attempt = (self.path, library, step_s)
@@ -77,7 +115,7 @@ class _Record:
         _last_try_s[attempt] = monotonic()
         if (rate := self._climb(measure, step_s)) > self.rates.get(library, 0.0):
             self.rates[library] = rate
-            self._save()
+            self.save()
 
     def _climb(self, measure: MeasureGemm, step_s: float) -> float:
         # Without hardware for it, a narrow product on a CPU can be a hundred times slower than fp32.
@@ -90,12 +128,3 @@ class _Record:
                 break
             n = affordable
         return best
-
-    def _save(self) -> None:
-        partial = self.path.with_suffix(f".{os.getpid()}.partial")
-        try:
-            self.path.parent.mkdir(parents=True, exist_ok=True)
-            partial.write_text(json.dumps(self.rates))
-            partial.replace(self.path)
-        except OSError:
-            _unsaved[self.path] = self.rates

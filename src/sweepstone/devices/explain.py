@@ -6,6 +6,8 @@ from statistics import median
 from typing import Any
 
 from sweepstone.devices import flags
+from sweepstone.devices.ceiling import DOUBT, Ceiling
+from sweepstone.devices.uneven import uneven
 from sweepstone.devices.watch import Observation
 
 _ENERGY_COLUMNS = (
@@ -22,7 +24,7 @@ _ENERGY_COLUMNS = (
 class Explanation:
     columns: dict[str, Any]
     flags: list[str]
-    #: Each flag's evidence, and under `energy_j` the reason that it is null.
+    #: Each flag's evidence, why a column is null, and what the harness's guards did.
     notes: dict[str, str]
 
 
@@ -30,7 +32,7 @@ def explain(
     row: Mapping[str, Any],
     outcomes: Sequence[Mapping[str, Any]],
     observations: Sequence[Observation],
-    ceiling_gflop_per_s: float | None,
+    ceiling: Ceiling | None,
     ratio_margin: float | None = None,
     resolution: float = 0.0,
 ) -> Explanation:
@@ -46,7 +48,10 @@ def explain(
         "throttled": flags.throttled(observations),
         "gpu_shared": flags.gpu_shared(observations),
         "cpu_busy": flags.cpu_busy(row, outcomes),
-        "above_ceiling": flags.above_ceiling(row, ceiling_gflop_per_s),
+        "above_ceiling": flags.above_ceiling(row, ceiling.best_gflop_per_s if ceiling else None),
+        "uneven": uneven(row, outcomes),
+        "threads": flags.other_threads(row, outcomes),
+        "layout": flags.lost_layout(outcomes),
     }
     notes = {flag: text for flag, text in evidence.items() if text}
     raised = list(notes)
@@ -58,8 +63,14 @@ def explain(
         notes["energy_j"] = next(filter(None, reasons), "the device was not watched")
     else:
         columns = _energy_columns(row, observations)
+    notes |= outcomes[0].get("notes", {})
     rate = row.get("gflop_per_s")
-    columns["ceiling_share"] = rate / ceiling_gflop_per_s if rate and ceiling_gflop_per_s else None
+    columns["ceiling_share"] = rate / ceiling.gflop_per_s if rate and ceiling else None
+    if rate and ceiling and ceiling.best_gflop_per_s > DOUBT * ceiling.gflop_per_s:
+        notes["ceiling_share"] = (
+            f"of this run's ceiling, {ceiling.gflop_per_s:,.1f} GFLOP/s. "
+            f"The device has since shown {ceiling.best_gflop_per_s:,.1f}, which the next run will use"
+        )
     return Explanation(columns, raised, notes)
 
 

@@ -19,6 +19,12 @@ ADVICE = {
     "cpu_busy": "Other processes competed for the CPU. Stop them and run again, or lower --threads.",
     "above_ceiling": "The rate is more than this device's matrix product reaches. Check the problem's FLOP "
     "count, and that the step does all of its work on every call.",
+    "uneven": "Some calls do work that the median, the rates and the ratios leave out. Go by the mean, "
+    "or make one step a whole cycle of calls.",
+    "threads": "The cell did not run on the row's number of threads. Set --threads to the number in use, or "
+    "have the step use `cell.threads`.",
+    "layout": "The framework cannot hold an input's strides, so its step got a dense copy. Draw the whole "
+    "array and slice it in the step, or make the input contiguous for all.",
 }
 
 # Below this, a difference between repeats, or between the start and end of one, is everyday noise.
@@ -32,6 +38,8 @@ MIN_SAMPLES = 9
 MIN_LOAD_WINDOW_S = 0.2
 # The ceiling is itself a measurement, at a few sizes only, so a tuned kernel can beat it by a little.
 CEILING_MARGIN = 1.25
+# Beyond its threads, a process has a little to do in others: dispatch, timers and the like.
+SPARE_THREAD_SHARE = 0.25
 
 Outcomes = Sequence[Mapping[str, Any]]
 
@@ -114,6 +122,25 @@ def cpu_busy(row: Mapping[str, Any], outcomes: Outcomes) -> str | None:
     if (load := median(o["other_cpu_cores"] for o in known)) > tolerated_load(row["device"], row["threads"]):
         return f"other processes kept {load:.1f} of {host_cores()} cores busy"
     return None
+
+
+def other_threads(row: Mapping[str, Any], outcomes: Outcomes) -> str | None:
+    if changed := outcomes[0].get("changed_threads"):
+        return str(changed)
+    uses = [use for outcome in outcomes if (use := outcome.get("cpu_use"))]
+    if (awake_s := sum(wall_s for _, wall_s in uses)) < MIN_LOAD_WINDOW_S or row["device"] != "cpu":
+        return None
+    cores = sum(cpu_s for cpu_s, _ in uses) / awake_s
+    if cores > row["threads"] + SPARE_THREAD_SHARE * (row["threads"] + 1):
+        return f"it kept {cores:.1f} cores busy, but the row says {row['threads']}"
+    return None
+
+
+def lost_layout(outcomes: Outcomes) -> str | None:
+    if not (paths := outcomes[0].get("lost_layout")):
+        return None
+    more = f" and {len(paths) - 3} more" if len(paths) > 3 else ""
+    return f"{', '.join(paths[:3])}{more} reached the step as a dense copy"
 
 
 def above_ceiling(row: Mapping[str, Any], ceiling_gflop_per_s: float | None) -> str | None:

@@ -24,9 +24,26 @@ def builtin_problems() -> dict[str, Problem]:
     return found
 
 
+def _module_name(path: Path) -> str:
+    return "sweepstone_user_" + re.sub(r"\W", "_", path.stem)
+
+
+def make_importable(path: Path, work_dir: Path) -> None:
+    """Let a spawned process import a user's file by the name that its functions are pickled under."""
+    folder = work_dir / "importable"
+    if not (module := folder / f"{_module_name(path)}.py").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        module.write_text(
+            f"__file__ = {str(path)!a}\n"
+            "with open(__file__, 'rb') as __source:\n"
+            "    exec(compile(__source.read(), __file__, 'exec'))\n"
+        )
+    sys.path.append(str(folder))
+
+
 def load_problem_file(path: Path) -> list[Problem]:
     """Run a user's file, with the modules beside it importable, and return the problems that it creates."""
-    name = "sweepstone_user_" + re.sub(r"\W", "_", path.stem)
+    name = _module_name(path)
     spec = importlib.util.spec_from_loader(name, loader=None, origin=str(path))
     assert spec is not None
     module = sys.modules[name] = importlib.util.module_from_spec(spec)

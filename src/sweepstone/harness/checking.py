@@ -36,6 +36,11 @@ def relative_error(actual: Any, expected: Any) -> float:
     expected = expected.astype(np.promote_types(expected.dtype, np.float64), copy=False).ravel()
     if expected.size == 0:
         return 0.0
+    if not (finite := np.isfinite(expected)).all():  # There, only the same NaN or infinity is right.
+        actual = np.asarray(actual).ravel()
+        if not np.array_equal(actual[~finite], expected[~finite], equal_nan=True):
+            return math.inf
+        return relative_error(actual[finite], expected[finite])
     # Scaled, so that squares neither overflow nor vanish. Against all zeros the error is absolute.
     largest = float(np.abs(expected).max())
     difference = np.abs(np.asarray(actual).ravel() - expected) / (largest or 1.0)
@@ -59,15 +64,31 @@ def compare(result: Any, expected: Any, tolerance: float) -> Verdict:
 
 def check(problem: Problem, cell: Cell, result: Any, expected: Any) -> Verdict:
     """Judge a result whose arrays are already NumPy's."""
-    for path, leaf in named_leaves(result):
-        if _is_inexact(leaf) and not np.isfinite(leaf).all():
-            return Verdict(False, reason=f"{path} holds NaN or infinity")
+    if reason := unexpected_non_finite(result, expected):
+        return Verdict(False, reason=reason)
     tolerance = tolerance_of(problem, cell.precision)
     if problem.check is not None:
         return _own_check(problem, cell, result, expected, tolerance)
     if problem.reference is None:
         return Verdict(None)
     return compare(result, expected, tolerance)
+
+
+def unexpected_non_finite(result: Any, expected: Any) -> str | None:
+    """Where the result holds a NaN or an infinity that the reference does not."""
+    for path, leaf in named_leaves(result):
+        if not _is_inexact(leaf) or (finite := np.isfinite(leaf)).all():
+            continue
+        parts = dict(named_leaves(expected))
+        twin: Any = parts.get(path)
+        if _is_inexact(twin) and np.shape(twin) == np.shape(leaf):
+            if np.array_equal(np.asarray(leaf)[~finite], np.asarray(twin)[~finite], equal_nan=True):
+                continue
+        # A reference of another form, such as an excerpt, can only be matched by the comparison itself.
+        elif any(_is_inexact(part) and not np.isfinite(part).all() for part in parts.values()):
+            continue
+        return f"{path} holds NaN or infinity"
+    return None
 
 
 def _own_check(problem: Problem, cell: Cell, result: Any, expected: Any, tolerance: float) -> Verdict:
@@ -133,6 +154,8 @@ def _leaf_error(actual: Any, expected: np.ndarray[Any, Any], path: str) -> float
                 f"{path} differs from the reference in {differing} of {expected.size} exact values"
             )
         return 0.0
-    if not np.isfinite(expected).all():
-        raise _Mismatch(f"the reference for {path} holds NaN or infinity")
-    return relative_error(array, expected)
+    if expected.size > 1 and np.isnan(expected).all():
+        raise _Mismatch(f"the reference for {path} is all NaN, so it shows nothing. Change the inputs")
+    if not math.isfinite(error := relative_error(array, expected)):
+        raise _Mismatch(f"{path} and the reference do not hold NaN or infinity in the same places")
+    return error

@@ -30,6 +30,10 @@ class Job:
     first_repeat: bool = True
     #: Whether to time the step's phases. A few of many short repeats are enough for that.
     phase_pass: bool = True
+    #: The parts of the inputs that the first repeat saw the step change, by their numbers in a `Snapshot`.
+    restore: list[int] = field(default_factory=list)
+    #: Only compute the cell's references, as the environment of this name.
+    references_by: str | None = None
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Job":

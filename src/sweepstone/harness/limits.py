@@ -66,8 +66,9 @@ class Limits:
             wake_s = min(until_s, self._deadline_s)
             if measure.memory_limit_bytes:
                 if now_s >= self._next_poll_s:
-                    self._next_poll_s = now_s + MEMORY_POLL_S
                     _check_memory(measure.memory_limit_bytes)
+                    # Dividing shared pages is slow, and must stay a small share of the time.
+                    self._next_poll_s = now_s + max(MEMORY_POLL_S, 20 * (monotonic() - now_s))
                 wake_s = min(wake_s, self._next_poll_s)
             ready = select.select(sources, [], [], wake_s - now_s)[0]
             if self.host in ready:
@@ -97,6 +98,13 @@ class Limits:
 
 
 def _check_memory(limit: int) -> None:
-    if (used := sum(map(usage.private_memory_bytes, descendants()))) > limit:
+    sizes = list(map(usage.private_memory_bytes, descendants()))
+    used = sum(sizes)
+    # Forked children share pages, which that sum counts once for each. A fork or an exit during a count
+    # spoils it too, so the limit must be passed in two.
+    for _ in range(2):
+        if used > limit >= max(sizes, default=0):
+            used = sum(map(usage.shared_out_memory_bytes, descendants()))
+    if used > limit:
         reason = f"the cell used {used / 2**20:,.0f} MiB; memory_limit is {limit / 2**20:,.0f} MiB"
         raise RepeatFailed(reason, "oom")

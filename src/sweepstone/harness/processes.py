@@ -60,6 +60,13 @@ def _scan_for_children(pid: int) -> list[int]:
     return found
 
 
+def is_running(pid: int) -> bool:
+    """False once it has ended, even if nobody has waited for it."""
+    with suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as file:
+        return file.read().rpartition(b")")[2].split()[0] not in (b"Z", b"X")
+    return False
+
+
 def signal_groups(groups: Iterable[int], number: int) -> None:
     for group in groups:
         with suppress(ProcessLookupError, PermissionError):

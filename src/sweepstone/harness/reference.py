@@ -8,12 +8,14 @@ import os
 import pickle
 import random
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from sweepstone.harness.cell import Cell, canonical
+from sweepstone.harness.arrays import rounded
+from sweepstone.harness.cell import STORAGE_TYPE, Cell, canonical
 from sweepstone.harness.problem import Problem
 from sweepstone.harness.trees import leaves, map_leaves
 
@@ -36,7 +38,11 @@ def fingerprint(inputs: tuple[Any, ...]) -> str:
     for leaf in leaves(inputs):
         if isinstance(leaf, np.ndarray) and leaf.dtype != object:
             digest.update(repr(leaf.shape).encode() + leaf.flat[:: max(1, leaf.size // 4096)].tobytes())
-        elif isinstance(leaf, int | float | str | np.generic):
+        elif isinstance(leaf, bytes | bytearray):
+            digest.update(leaf[:: max(1, len(leaf) // 4096)])
+        elif isinstance(leaf, int):
+            digest.update(hex(leaf).encode())
+        elif isinstance(leaf, float | complex | str | np.generic):
             digest.update(repr(leaf).encode())
     return digest.hexdigest()
 
@@ -44,37 +50,56 @@ def fingerprint(inputs: tuple[Any, ...]) -> str:
 class References:
     """A folder of computed references. Its owner gives each version of a problem's code another folder."""
 
-    def __init__(self, folder: Path, cell: Cell) -> None:
-        self.folder, self.cell = folder, cell
+    def __init__(self, folder: Path, cell: Cell, is_own: bool) -> None:
+        """A user's own reference gets the values that the step gets, so that ranks and ties agree.
 
-    def find(self) -> Path | None:
+        The built-in problems' tolerances allow for rounded inputs, so all precisions share one reference.
+        """
+        self.folder, self.cell, self.is_own = folder, cell, is_own
+        #: The environment that computed the reference that was last read.
+        self.computed_by: str | None = None
+
+    def for_draw(self, number: int) -> "References":
+        cell = dataclasses.replace(self.cell, seed=self.cell.seed + number)
+        return References(self.folder, cell, self.is_own)
+
+    def find(self, private: bool = False) -> Path | None:
         for count in range(len(_INCIDENTAL) + 1):
             for read in itertools.combinations(_INCIDENTAL, count):
-                if (path := self._path(read)).exists():
+                if (path := self._path(read, private)).exists():
                     return path
         return None
 
-    def compute(self, problem: Problem) -> Any:
+    def compute(self, problem: Problem, by: str | None = None, private: bool = False) -> Any:
+        """`by` names this environment, if it is not the cell's. A `private` one serves no other."""
         assert problem.reference is not None
         read: set[str] = set()
         cell = _watched(self.cell, read)
         inputs = make_inputs(problem, cell)
         drawn = fingerprint(inputs)
-        expected = problem.reference(cell, *map_leaves(_widen, inputs))
-        self._save(self._path(tuple(name for name in _INCIDENTAL if name in read)), drawn, expected)
+        widen = partial(rounded, precision=self.cell.precision if self.is_own else "fp64")
+        expected = problem.reference(cell, *map_leaves(widen, inputs))
+        if any(map(_is_a_frameworks, leaves(expected))):  # Another environment could not read it.
+            expected = map_leaves(_as_numpy, expected)
+        self.computed_by = by or self.cell.framework
+        self._save(self._path(tuple(name for name in _INCIDENTAL if name in read), private), drawn, expected)
         return expected
 
     def get(self, problem: Problem, drawn: str) -> Any:
         """The reference for the inputs with this fingerprint."""
-        if path := self.find():
-            # Another NumPy may draw other inputs or write another format. Computing again is always right.
+        for private in (False, True):
+            if not (path := self.find(private)):
+                return self.compute(problem, private=private)
+            # Another NumPy may draw other inputs or write another format. Computing again is always right,
+            # but must not change what other environments are held to.
             with suppress(Exception), path.open("rb") as file:
-                if pickle.load(file) == drawn:
+                its_draw, self.computed_by = pickle.load(file)
+                if its_draw == drawn:
                     os.utime(path)
                     return pickle.load(file)
-        return self.compute(problem)
+        return self.compute(problem, private=True)
 
-    def _path(self, read: tuple[str, ...]) -> Path:
+    def _path(self, read: tuple[str, ...], private: bool) -> Path:
         cell = self.cell
         key = [
             cell.problem,
@@ -82,6 +107,8 @@ class References:
             cell.batch_size,
             cell.seed,
             [(n, getattr(cell, n)) for n in read],
+            self.is_own and STORAGE_TYPE[cell.precision],
+            private and cell.framework,
         ]
         return (
             self.folder
@@ -89,21 +116,28 @@ class References:
         )
 
     def _save(self, path: Path, drawn: str, expected: Any) -> None:
-        partial = path.with_suffix(f".{os.urandom(4).hex()}.partial")
+        unfinished = path.with_suffix(f".{os.urandom(4).hex()}.partial")
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
-            with partial.open("wb") as file:
-                pickle.dump(drawn, file)
+            with unfinished.open("wb") as file:
+                pickle.dump((drawn, self.computed_by), file)
                 pickle.dump(expected, file, protocol=5)
-            partial.replace(path)
-        except (OSError, pickle.PicklingError):
+            unfinished.replace(path)
+        except (OSError, pickle.PicklingError, AttributeError, TypeError):
             with suppress(OSError):
-                partial.unlink()
+                unfinished.unlink()
 
 
-def _widen(leaf: Any) -> Any:
-    is_float = isinstance(leaf, np.ndarray | np.floating) and leaf.dtype.kind == "f"
-    return leaf.astype(np.float64, copy=False) if is_float else leaf
+def _is_a_frameworks(leaf: Any) -> bool:
+    return type(leaf).__module__.partition(".")[0] in ("torch", "jax", "jaxlib") and hasattr(
+        leaf, "__array__"
+    )
+
+
+def _as_numpy(leaf: Any) -> Any:
+    if not _is_a_frameworks(leaf):
+        return leaf
+    return np.asarray(leaf.detach().cpu() if hasattr(leaf, "detach") else leaf)
 
 
 def _watched(cell: Cell, read: set[str]) -> Cell:

@@ -1,32 +1,36 @@
 """One repeat of one cell, in this process: build the step, check it, time it, check it again."""
 
 import dataclasses
-import inspect
 import math
 import os
 import statistics
 import sys
 import traceback
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from pathlib import Path
+from time import monotonic
 from typing import Any
 
-from sweepstone.harness import checking, usage
-from sweepstone.harness.catalog import describe_error
+from sweepstone.harness import usage
+from sweepstone.harness.catalog import describe_error, make_importable
 from sweepstone.harness.cell import Measure
 from sweepstone.harness.frameworks import framework_named
-from sweepstone.harness.frameworks.base import Unverified
+from sweepstone.harness.frameworks.base import Uncounted, Unverified
+from sweepstone.harness.guards.repeat import Guards
+from sweepstone.harness.guards.second_draw import NotingCell
+from sweepstone.harness.guards.unfinished import refuse_promises
 from sweepstone.harness.job import Job
+from sweepstone.harness.judge import Judge
 from sweepstone.harness.limits import HostGone, RepeatFailed
 from sweepstone.harness.phase_pass import PhaseLog, add_reports, time_phases
 from sweepstone.harness.phases import recording
 from sweepstone.harness.problem import Problem, Skip, Verdict
-from sweepstone.harness.reference import References, fingerprint, make_inputs
+from sweepstone.harness.reference import References
 from sweepstone.harness.step import Step
 from sweepstone.harness.support import devices_for, why_not_on, why_unsupported
-from sweepstone.harness.timing import Readings, Stopwatch, run_for_sensor, sample, warm_up
-from sweepstone.harness.trees import leaves, map_leaves
+from sweepstone.harness.timing import Readings, Stopwatch, run_for_sensor, sample, warm_up, window_of
+from sweepstone.harness.trees import map_leaves
 from sweepstone.harness.turns import AskHost, take_turns
 
 _OUT_OF_MEMORY = (
@@ -35,6 +39,10 @@ _OUT_OF_MEMORY = (
     "can't allocate memory",
     "cannot allocate memory",
     "bad_alloc",
+)
+_STATE_LEAKS = (
+    "right on the first call, but not on the last: {}. Reset the step's state in Step(before=...), "
+    "or say Step(stateful=True) if it is meant to move on"
 )
 
 
@@ -47,6 +55,9 @@ def run_repeat(job: Job, problem: Problem | None = None, ask: AskHost | None = N
     """The repeat's outcome, ready for JSON. Only an `ok` one holds times. With `ask`, it takes turns."""
     facts: dict[str, Any] = {}
     try:
+        if job.references_by:
+            _compute_references(job)
+            return {"status": "ok"}
         return {"status": "ok", **_Repeat(job, problem, facts).measure(ask), **facts}
     except Skip as skip:
         return {**facts, "status": "skipped", "reason": str(skip) or "skipped by the problem"}
@@ -65,6 +76,26 @@ def run_repeat(job: Job, problem: Problem | None = None, ask: AskHost | None = N
         if isinstance(error, SystemExit):
             return {**facts, "status": "crashed", "reason": f"the cell exited early. {reason}"}
         return {**facts, "status": "oom" if _is_out_of_memory(error) else "error", "reason": reason}
+
+
+def _enter_folder(job: Job) -> References:
+    if job.folder:
+        os.chdir(job.folder)
+    if job.problem_file and job.cell.work_dir:
+        with suppress(OSError):
+            make_importable(Path(job.problem_file), Path(job.cell.work_dir))
+    return References(Path(job.reference_dir or job.cell.work_dir), job.cell, is_own=bool(job.problem_file))
+
+
+def _compute_references(job: Job) -> None:
+    """For a cell that may run in another environment: that of its inputs, and that of its second draw."""
+    first = _enter_folder(job)
+    if not first.find():
+        problem = job.load_problem()
+        first.compute(problem, job.references_by)
+        if problem.inputs:
+            with suppress(Exception):  # The cell is measured without it.
+                first.for_draw(1).compute(problem, job.references_by)
 
 
 def _is_out_of_memory(error: BaseException) -> bool:
@@ -87,10 +118,8 @@ class _Repeat:
     def __init__(self, job: Job, problem: Problem | None, facts: dict[str, Any]) -> None:
         """`facts` collects what is worth storing even if the repeat fails."""
         self.job, self.facts, self.cell = job, facts, job.cell
-        cell = job.cell
-        if job.folder:
-            os.chdir(job.folder)
-        self.references = References(Path(job.reference_dir or cell.work_dir), cell)
+        cell, self.started_s = job.cell, monotonic()
+        self.references = _enter_folder(job)
         if job.reference_dir and not self.references.find():
             self._compute_reference_apart()
 
@@ -100,6 +129,7 @@ class _Repeat:
         facts["framework_version"] = framework.installed_version()
         facts["device_name"] = self.adapter.verify_device(job.gpu_uuid)
         self.problem = problem or job.load_problem()
+        self.judge = Judge(self.problem, cell, self.adapter, self.references)
         self.phases = PhaseLog()
         self.wrapped = False
 
@@ -124,14 +154,12 @@ class _Repeat:
         implementation = problem.implementation(cell.framework, cell.base, cell.variant)
         assert implementation is not None
 
-        inputs = make_inputs(problem, cell)
-        self.drawn = fingerprint(inputs)
-        self.inputs: tuple[Any, ...] = map_leaves(self.adapter.convert, inputs)
-        del inputs
+        self.inputs = self.judge.draw()
+        self.given = dataclasses.replace(
+            NotingCell(**vars(cell)), dtype=self.adapter.dtype, inputs=self.inputs
+        )
         with recording(self.adapter.synchronize) as calls:
-            built = implementation.build(
-                dataclasses.replace(cell, dtype=self.adapter.dtype, inputs=self.inputs)
-            )
+            built = implementation.build(self.given)
         self.phases.add(calls, "build")
         step = built if isinstance(built, Step) else Step(built)
         if not callable(step.call):
@@ -144,15 +172,15 @@ class _Repeat:
             return Step(call, countable=countable, before=step.before, stateful=step.stateful)
         return step
 
-    def _check(self, watch: Stopwatch, when: str = "") -> Verdict:
-        if any(isinstance(leaf, Iterator) or inspect.isawaitable(leaf) for leaf in leaves(watch.result)):
-            raise TypeError("the step returned a generator or a coroutine, so its work was never done")
+    def _check(self, watch: Stopwatch, when: str = "{}", moved_on: bool = False) -> Verdict:
+        refuse_promises(watch.result)
         self.adapter.verify_result(watch.result)
         result = map_leaves(self.adapter.to_numpy, watch.result)
-        expected = self.references.get(self.problem, self.drawn) if self.problem.reference else None
-        verdict = checking.check(self.problem, self.cell, result, expected)
+        verdict = (self.judge.verdict_on_later_state if moved_on else self.judge.verdict_on_arrays)(result)
         if verdict.passed is not None and not verdict.passed:
-            raise _Wrong(dataclasses.replace(verdict, reason=f"{when}{verdict.reason or 'the check failed'}"))
+            raise _Wrong(
+                dataclasses.replace(verdict, reason=when.format(verdict.reason or "the check failed"))
+            )
         if self.problem.metrics and "metrics" not in self.facts:
             self.facts["metrics"] = dict(self.problem.metrics(self.cell, result))
         return verdict
@@ -161,29 +189,45 @@ class _Repeat:
         job, adapter = self.job, self.adapter
         step = self._build()
         watch = Stopwatch(step.call, self.inputs, adapter, step.set_up())
+        guards = Guards(job, self.judge, watch, step, self.started_s)
         # A wrapped step is compiled or captured as a whole, so it must not see phases being recorded.
         with ExitStack() as stack:
             entered = [] if self.wrapped else stack.enter_context(recording(lambda: None))
             first_call_s = watch.first_call()
+        guards.after_first_call(first_call_s)
         first = self._check(watch)
 
+        guards.before_warm_up()
         setup_peak_bytes = usage.peak_memory_bytes() if ask else None
         peak_is_fresh = usage.reset_peak_memory()
         adapter.reset_peak_device_memory()
         warmup = warm_up(watch, job.measure)
+        if guards.after_warm_up():
+            usage.reset_peak_memory(trim=False)
         if ask:
             readings, sampling = self._sample_in_turns(watch, warmup, ask, setup_peak_bytes)
         else:
             readings, sampling = self._sample_alone(watch, warmup, job.measure)
-        memory = self._peak_memory(step, watch, peak_is_fresh)
-        last = self._check(watch, "right on the first call, but not on the last: ")
+        memory = self._peak_memory(step, watch, peak_is_fresh, guards.kept_bytes)
+        guarded = guards.after_sampling()
+        last = self._check(watch, _STATE_LEAKS, moved_on=step.stateful)
         adapter.verify_arithmetic()
 
         if watch.self_timed:
             sampling["windows"] = self._take_reports(watch, len(warmup))
         elif job.phase_pass and (step.phased or entered):
             self._time_phases(step, watch, readings)
-        watch.output = None
+        if not all(sampling["windows"]):
+            sampling["windows"] = []
+            if job.min_window_s:
+                guards.notes["energy_j"] = "the sensor cannot leave out the set-up between the step's calls"
+        inspected = {}
+        if job.first_repeat:
+            guards.refuse_unfinished_work(readings)
+            inspected = self._inspect(step, watch, guards.notes)
+            guards.refuse_remembered_answer(readings, self.given)
+            if job.problem_file and self.references.computed_by:
+                guards.notes["reference"] = f"computed in the environment {self.references.computed_by}"
         errors = [verdict.error for verdict in (first, last) if verdict.error is not None]
         return {
             "check": "passed" if first.passed and last.passed else "unchecked",
@@ -197,7 +241,10 @@ class _Repeat:
             "item_unit": self.problem.item_unit,
             "flop_estimated": _amount(self.problem.flops, self.cell),
             **memory,
-            **(self._inspect(step) if job.first_repeat else {}),
+            **inspected,
+            **guarded,
+            "lost_layout": self.judge.lost_layout,
+            "notes": guards.notes,
             "phases": vars(self.phases),
         }
 
@@ -208,7 +255,8 @@ class _Repeat:
         readings = sample(watch, measure, warmup, self.job.min_window_s)
         after, own_s = usage.HostLoad.now(), usage.own_cpu_s() - own_s
         return readings, {
-            "windows": [[readings.start_s[0], after.at_s, sum(readings.calls)]],
+            "windows": [window_of(watch, readings, after.at_s)],
+            "cpu_use": None if watch.self_timed or watch.before else [own_s, after.at_s - before.at_s],
             "probe_s": math.sqrt(probe_s * usage.probe_s()),
             **after.since(before, own_s),
         }
@@ -225,7 +273,16 @@ class _Repeat:
             "peak_bytes": max(setup_peak_bytes or 0, usage.peak_memory_bytes() or 0),
         }
         probe_s, own_s = usage.probe_s(), usage.own_cpu_s()
-        readings, request = take_turns(watch, warmup, ready, ask)
+        awake_s = -monotonic()
+
+        def ask_and_count(report: dict[str, Any]) -> dict[str, Any]:
+            nonlocal awake_s
+            awake_s += monotonic()
+            request = ask(report)
+            awake_s -= monotonic()
+            return request
+
+        readings, request = take_turns(watch, warmup, ready, ask_and_count)
         if "alone_s" in request:  # The group cannot take turns after all.
             return self._sample_alone(
                 watch, warmup, dataclasses.replace(job.measure, min_time_s=request["alone_s"])
@@ -236,16 +293,20 @@ class _Repeat:
             "windows": windows,
             "probe_s": math.sqrt(probe_s * usage.probe_s()),
             "own_cpu_s": own_s,
+            "cpu_use": None if watch.before else [own_s, awake_s + monotonic()],
         }
 
-    def _peak_memory(self, step: Step, watch: Stopwatch, fresh: bool) -> dict[str, int | None]:
+    def _peak_memory(
+        self, step: Step, watch: Stopwatch, fresh: bool, kept_bytes: int
+    ) -> dict[str, int | None]:
         if watch.self_timed:
             return {
                 name: max((getattr(report, name) or 0 for report in watch.reports), default=0) or None
                 for name in ("peak_host_bytes", "peak_device_bytes")
             }
+        peak_bytes = (step.peak_host_bytes or usage.peak_memory_bytes)() if fresh else None
         return {
-            "peak_host_bytes": (step.peak_host_bytes or usage.peak_memory_bytes)() if fresh else None,
+            "peak_host_bytes": peak_bytes if step.peak_host_bytes else peak_bytes and peak_bytes - kept_bytes,
             "peak_device_bytes": self.adapter.peak_device_bytes(),
         }
 
@@ -259,27 +320,33 @@ class _Repeat:
 
     def _time_phases(self, step: Step, watch: Stopwatch, readings: Readings) -> None:
         if step.phased:
-            watch.output = None
-            watch = Stopwatch(step.phased, self.inputs, self.adapter, watch.before)
+            headline, watch = watch, Stopwatch(step.phased, watch.inputs, self.adapter, watch.before)
+            watch.restore, headline.output = headline.restore, None
         time_phases(self.phases, watch, self.job.measure, readings, cold=step.phased is not None)
         if step.phased:
-            self._check(watch, "in its phased form: ")
+            self._check(watch, "in its phased form: {}", moved_on=step.stateful)
 
-    def _inspect(self, step: Step) -> dict[str, Any]:
+    def _inspect(self, step: Step, watch: Stopwatch, notes: dict[str, str]) -> dict[str, Any]:
         """Count FLOP and profile. Neither is worth losing a good measurement for."""
         found: dict[str, Any] = {}
         try:
-            found["flop_measured"] = self.adapter.count_flop(step.countable or step.call, self.inputs) or None
+            if self.adapter.counts_flop:
+                watch.prepare()
+                found["flop_measured"] = (
+                    self.adapter.count_flop(step.countable or step.call, watch.inputs) or None
+                )
         except Exception as error:
-            print(f"flop_measured is null: {describe_error(error)}", file=sys.stderr)
+            notes["flop_measured"] = str(error) if isinstance(error, Uncounted) else describe_error(error)
+            print(f"flop_measured is null: {notes['flop_measured']}", file=sys.stderr)
         if not self.cell.profile:
             return found
         try:
+            watch.prepare()
             if step.profiled:
-                report = step.profiled(*self.inputs)
+                report = step.profiled(*watch.inputs)
                 self.phases.add(report.phases, "profile")
                 self.phases.step_s["profile"] = report.time_s
-            elif trace := self.adapter.trace(step.call, self.inputs, Path(self.cell.work_dir)):
+            elif trace := self.adapter.trace(step.call, watch.inputs, Path(self.cell.work_dir)):
                 found["trace"] = trace.name
         except Exception:
             print(f"The profile pass failed:\n{traceback.format_exc()}", file=sys.stderr)

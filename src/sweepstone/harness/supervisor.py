@@ -136,6 +136,7 @@ def _child(
         outcome = run_repeat(job, ask=partial(_exchange, channel) if in_turns else None)
         if "metrics" in outcome:
             outcome["metrics"] = _plain(outcome["metrics"])
+        _unlink_semaphores()
         for stream in (sys.stdout, sys.stderr):
             with suppress(Exception):
                 stream.flush()
@@ -145,6 +146,14 @@ def _child(
                 file.write(json.dumps(outcome, default=_plain) + "\n")
     finally:
         os._exit(0)
+
+
+def _unlink_semaphores() -> None:
+    """A spawning pool's are files in /dev/shm, left to an exit handler that a repeat never runs."""
+    with suppress(Exception):
+        for finalizer in list(sys.modules["multiprocessing.util"]._finalizer_registry.values()):
+            if getattr(finalizer._callback, "__qualname__", "") == "SemLock._cleanup":
+                finalizer()
 
 
 def _plain(value: Any) -> Any:

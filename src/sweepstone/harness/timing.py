@@ -11,6 +11,7 @@ from typing import Any
 
 from sweepstone.harness.cell import Measure
 from sweepstone.harness.frameworks.base import Adapter
+from sweepstone.harness.guards.spikes import Spikes
 from sweepstone.harness.step import Timed
 
 # A reading costs about 0.2 µs, which is 1% of this. Shorter steps are batched into readings of BATCH_S.
@@ -22,6 +23,8 @@ MIN_SAMPLES = 5
 SLOW_BUDGET_S = 5.0
 # Warm-up goes on while each stretch is this much faster than the one before.
 STILL_WARMING = 0.95
+# Energy is measured only where the calls fill this much of the time.
+MIN_TIMED_SHARE = 0.9
 
 
 @dataclass
@@ -51,6 +54,8 @@ class Stopwatch:
         self.step, self.inputs, self.adapter, self.before = step, inputs, adapter, before
         #: Undoes what a call did to the inputs, and returns them.
         self.restore: Callable[[], tuple[Any, ...]] | None = None
+        #: Hears of each reading.
+        self.spikes: Spikes | None = None
         self.wait: Callable[[Any], object] | None = adapter.wait
         #: What the latest call returned.
         self.output: Any = None
@@ -105,6 +110,8 @@ class Stopwatch:
         readings.time_s.append(time_s)
         readings.calls.append(calls)
         readings.turn.append(turn)
+        if self.spikes:
+            self.spikes.add(time_s, calls, turn)
 
     def _time(self, calls: int) -> tuple[float, float]:
         """When the calls began, and the time of each."""
@@ -188,4 +195,14 @@ def run_for_sensor(watch: Stopwatch, measure: Measure, warmup: Readings, window_
     end_s = monotonic() + window_s
     while not readings or (monotonic() < end_s and len(readings) != measure.samples):
         watch.read(readings, calls)
-    return [readings.start_s[0], monotonic(), sum(readings.calls)]
+    return window_of(watch, readings, monotonic())
+
+
+def window_of(watch: Stopwatch, readings: Readings, end_s: float) -> list[float]:
+    """The start, the end and the steps of a stretch for the energy sensor. Empty if it is no fair one."""
+    start_s, steps = readings.start_s[0], float(sum(readings.calls))
+    if not watch.prepares or watch.self_timed:
+        return [start_s, end_s, steps]
+    # The sensor cannot leave out the work between the calls. A little is taken to draw the step's power.
+    timed_share = statistics.fmean(readings.time_s, readings.calls) * steps / (end_s - start_s)
+    return [start_s, end_s, steps / timed_share] if timed_share >= MIN_TIMED_SHARE else []

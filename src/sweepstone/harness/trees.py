@@ -1,7 +1,10 @@
 """Inputs and results are trees: any nesting of tuples, lists and dicts."""
 
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
+
+import numpy as np
 
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
@@ -28,3 +31,16 @@ def named_leaves(tree: Any, path: str = "result") -> Iterator[tuple[str, Any]]:
 
 def leaves(tree: Any) -> list[Any]:
     return [leaf for _, leaf in named_leaves(tree)]
+
+
+def digests(tree: Any, to_numpy: Callable[[Any], Any]) -> list[Any]:
+    """For each leaf, something that is equal where its value is. None for an object of unknown make."""
+
+    def digest(leaf: Any) -> Any:
+        if isinstance(leaf, np.ndarray) and not leaf.dtype.hasobject:
+            return leaf.shape, zlib.crc32(np.ascontiguousarray(leaf).reshape(-1).view(np.uint8).data)
+        if isinstance(leaf, int | str | bytes):
+            return (leaf,)
+        return repr(leaf) if isinstance(leaf, float | complex | np.generic | None) else None
+
+    return [digest(to_numpy(leaf)) for leaf in leaves(tree)]

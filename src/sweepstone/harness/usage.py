@@ -17,9 +17,12 @@ def _counter(path: str, name: str) -> int | None:
     return None
 
 
-def reset_peak_memory() -> bool:
-    """Forget the memory that making inputs and checking took. False if the kernel will not."""
-    with suppress(AttributeError):
+def reset_peak_memory(trim: bool = True) -> bool:
+    """Forget the memory that making inputs and checking took. False if the kernel will not.
+
+    `trim` gives free pages back first, which undoes a warm-up.
+    """
+    if trim and hasattr(LIBC, "malloc_trim"):
         LIBC.malloc_trim(0)
     with suppress(OSError), open("/proc/self/clear_refs", "w") as file:
         file.write("5")
@@ -36,6 +39,38 @@ def peak_memory_bytes() -> int | None:
 def private_memory_bytes(pid: int) -> int:
     """Resident memory that the kernel cannot drop, which leaves out mapped libraries."""
     return sum(_counter(f"/proc/{pid}/status", name) or 0 for name in ("RssAnon:", "RssShmem:")) * 1024
+
+
+def shared_out_memory_bytes(pid: int) -> int:
+    """As `private_memory_bytes`, with each page divided among its users. It walks the page tables."""
+    with suppress(OSError), open(f"/proc/{pid}/smaps_rollup") as file:
+        if shares := [int(line.split()[1]) for line in file if line.startswith(("Pss_Anon:", "Pss_Shmem:"))]:
+            return sum(shares) * 1024
+    return private_memory_bytes(pid)
+
+
+def waited_for_cpu_s() -> float:
+    """How long this process's threads have been ready to run while something else had their core."""
+    total_ns = 0
+    with suppress(OSError):
+        for thread in os.listdir("/proc/self/task"):
+            with suppress(OSError, IndexError), open(f"/proc/self/task/{thread}/schedstat", "rb", 0) as file:
+                total_ns += int(file.read(128).split()[1])
+    return total_ns / 1e9
+
+
+def unhindered_s() -> float:
+    """A clock that stands still while this thread waits for a core."""
+    with suppress(OSError, IndexError), open("/proc/thread-self/schedstat", "rb", 0) as file:
+        return monotonic() - int(file.read(128).split()[1]) / 1e9
+    return monotonic()
+
+
+def stolen_s() -> float:
+    """How long a hypervisor has kept this host's cores waiting. It counts in ticks of 10 ms."""
+    with suppress(OSError, IndexError), open("/proc/stat") as file:
+        return int(file.readline().split()[8]) / os.sysconf("SC_CLK_TCK")
+    return 0.0
 
 
 def kernel_oom_kills() -> int:

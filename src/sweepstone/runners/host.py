@@ -24,6 +24,7 @@ from sweepstone.runners.ceiling import ceiling_of
 from sweepstone.runners.device_locks import hold_one
 from sweepstone.runners.files import copy_user_files, shared_references
 from sweepstone.runners.parents import ParentKey, Parents, Surroundings
+from sweepstone.runners.references import provide_reference
 from sweepstone.runners.results import failure, results_of
 from sweepstone.runners.rival import Rival
 from sweepstone.runners.rounds import OnRound, Rounds
@@ -140,9 +141,23 @@ class Host:
                 Rival(cell, row | shared, self._key(cell, device), self._job(cell, device, stack))
                 for cell, row in zip(cells, rows, strict=True)
             ]
+            planned = self._cells_by_kind.get(device.kind, [])
+            key_of, keys = partial(self._key, device=device), [rival.key for rival in rivals]
+            for rival in rivals:
+                provide_reference(rival, planned, key_of, self._folder, parents, keys)
             group = Rounds(self.plan.settings, rivals, parents, monitor_for(device))
             group.run(on_round)
-            return results_of(group, origin_s, partial(ceiling_of, parents))
+            return results_of(group, origin_s, partial(ceiling_of, parents, planned, key_of))
+
+    @cached_property
+    def _cells_by_kind(self) -> dict[str, list[PlannedCell]]:
+        """The plan's cells that would run here on each kind of device, whoever measures them."""
+        found: dict[str, dict[tuple[str, ...], PlannedCell]] = {}
+        for cell in self.plan.cells:
+            if not self.skip_reason(cell):  # One cell stands for all that differ from it only in size.
+                alike = (cell.framework, cell.variant, cell.problem)
+                found.setdefault(self.device_kind(cell), {}).setdefault(alike, cell)
+        return {kind: list(cells.values()) for kind, cells in found.items()}
 
     def _tell(self, message: str) -> None:
         if message not in self._told:
@@ -177,11 +192,13 @@ class Host:
     def _copied_folder(self) -> Path:
         return copy_user_files(self.plan, self._scratch / "files")
 
+    def _folder(self, cell: PlannedCell) -> Path:
+        with self._copying:
+            return self._copied_folder if self._runner(cell) == "docker" else self.plan.folder
+
     def _job(self, cell: PlannedCell, device: Device, stack: ExitStack) -> Job:
         """What all of a cell's repeats share, with paths as the cell sees them."""
-        settings = self.plan.settings
-        with self._copying:
-            folder = self._copied_folder if self._runner(cell) == "docker" else self.plan.folder
+        settings, folder = self.plan.settings, self._folder(cell)
         # A user's reference may read anything, so it is trusted for one run only.
         references = self._scratch / "references" if cell.problem_file else self._surroundings.references
         work_dir = self._scratch / cell.cell_id

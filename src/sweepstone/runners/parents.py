@@ -21,7 +21,7 @@ from sweepstone.runners.channel import Channel, ProcessChannel
 from sweepstone.runners.files import staged_harness
 from sweepstone.runners.memory import available_bytes
 from sweepstone.runners.rows import to_json
-from sweepstone.runners.variables import inherited, inherited_tuning
+from sweepstone.runners.variables import inherited, inherited_tuning, module_path
 from sweepstone.sweep.model import Plan
 
 # Importing torch from a cold network disk can take minutes.
@@ -127,7 +127,8 @@ class Parent:
         key, around = self.key, self.surroundings
         prepared, harness = key.prepared, staged_harness()
         access = kinds()[key.device.kind].access(key.device)
-        variables = self._variables() | {"PYTHONPATH": str(harness)}
+        variables = self._variables()
+        variables["PYTHONPATH"] = module_path(str(harness), prepared.runner, around.plan.pass_env)
         if prepared.runner != "docker":
             path = os.pathsep.join([str(Path(prepared.python).parent), variables.get("PATH", os.defpath)])
             return ProcessChannel(prepared.python, {**variables, **access.variables, "PATH": path})

@@ -6,9 +6,10 @@ from pathlib import Path
 
 from sweepstone.analysis import summary
 from sweepstone.analysis.paired import Estimate, paired_ratio
+from sweepstone.devices.ceiling import Ceiling
 from sweepstone.devices.explain import explain
 from sweepstone.errors import SweepstoneError
-from sweepstone.redaction import redact
+from sweepstone.redaction import redact, redact_texts
 from sweepstone.runners.channel import ParentLost
 from sweepstone.runners.rival import Rival
 from sweepstone.runners.rounds import Rounds
@@ -29,7 +30,9 @@ def failure(row: Row, error: SweepstoneError) -> CellResult:
     )
 
 
-def results_of(group: Rounds, origin_s: float, ceiling: Callable[[Rival], float | None]) -> list[CellResult]:
+def results_of(
+    group: Rounds, origin_s: float, ceiling: Callable[[Rival], Ceiling | None]
+) -> list[CellResult]:
     """`origin_s` is the group's start on the monotonic clock."""
     ratios = {}
     if group.pairing != "none":
@@ -48,7 +51,7 @@ def _result(
     group: Rounds,
     ratios: dict[Rival, Estimate],
     origin_s: float,
-    ceiling: Callable[[Rival], float | None],
+    ceiling: Callable[[Rival], Ceiling | None],
 ) -> CellResult:
     row, outcomes, last = rival.row, rival.outcomes, rival.outcomes[-1]
     row |= {
@@ -62,7 +65,7 @@ def _result(
         "duration_s": rival.duration_s,
     }
     if metrics := summary.merged_metrics(outcomes):
-        row["metrics"] = redact(to_json(metrics))
+        row["metrics"] = to_json(redact_texts(metrics))
     result = CellResult(row, log=_log(rival))
     if not rival.is_ok:
         return result
@@ -82,7 +85,7 @@ def _result(
     peak = ceiling(rival) if row["gflop_per_s"] else None
     explanation = explain(row, outcomes, rival.observations, peak, margin, group.settings.resolution)
     notes = explanation.notes | ({"pairing": group.obstacle} if ratios and group.obstacle else {})
-    row |= explanation.columns | {"flags": explanation.flags, "notes": to_json(notes)}
+    row |= explanation.columns | {"flags": explanation.flags, "notes": to_json(redact_texts(notes))}
     result.phases = summary.phase_rows(outcomes)
     result.samples = summary.sample_columns(outcomes, origin_s)
     if trace := outcomes[0].get("trace"):

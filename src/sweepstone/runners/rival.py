@@ -50,6 +50,7 @@ class Rival:
             self.job,
             measure=dataclasses.replace(self.job.measure, min_time_s=time_s, min_warmup_s=warmup_s),
             first_repeat=number == 0,
+            restore=self.outcomes[0].get("restore", []) if self.outcomes else [],
             phase_pass=other_passes,
             min_window_s=self.job.min_window_s if other_passes else 0.0,
         )

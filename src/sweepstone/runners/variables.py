@@ -26,6 +26,15 @@ def inherited_tuning() -> str:
     return " ".join(f"{name}={os.environ[name]}" for name in _TUNING if name in os.environ) or "none"
 
 
+def module_path(harness: str, runner: str, extra: Iterable[str]) -> str:
+    """A cell's PYTHONPATH. The caller's is meant for the host's interpreter, so a venv must ask for it."""
+    if runner == "docker" or (runner != "local" and "PYTHONPATH" not in extra):
+        return harness
+    # Made absolute, since a cell runs in its sweep's folder.
+    theirs = os.environ.get("PYTHONPATH", "")
+    return os.pathsep.join([harness, *map(os.path.abspath, theirs.split(os.pathsep) if theirs else ())])
+
+
 def inherited(extra: Iterable[str], in_container: bool) -> dict[str, str]:
     names = (*_EVERYWHERE, *(() if in_container else _HOST_ONLY), *extra)
     return {name: os.environ[name] for name in names if name in os.environ}

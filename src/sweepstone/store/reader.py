@@ -15,6 +15,7 @@ from sweepstone.store.format import stored_version
 from sweepstone.store.layout import chunks_by_run, manifest_path, read_parquet
 from sweepstone.store.manifests import read_manifest
 from sweepstone.store.records import Row, Run
+from sweepstone.store.repair import with_readable_metrics
 from sweepstone.store.schema import TABLES, conform
 
 if TYPE_CHECKING:
@@ -92,7 +93,7 @@ class Store:
                     self._report(path, table)
                 else:
                     tables.append(table)
-        return pa.concat_tables(tables)
+        return with_readable_metrics(pa.concat_tables(tables))
 
     def rows(self, name: str, run_id: str) -> list[Row]:
         rows: list[Row] = self.table(name, [run_id]).to_pylist()

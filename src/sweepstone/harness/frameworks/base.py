@@ -9,14 +9,30 @@ from typing import Any
 
 import numpy as np
 
+from sweepstone.harness.arrays import Allocate, cast, complex_type, copy_into, same_bits, steps_of
 from sweepstone.harness.cell import DEVICES, PRECISIONS, STORAGE_TYPE, Cell
 from sweepstone.harness.trees import leaves
 
 _MANTISSA_BITS = {"float64": 52, "float32": 23, "float16": 10, "bfloat16": 7}
+_PARTS_OF_COMPLEX = {"complex128": "float64", "complex64": "float32", "complex32": "float16"}
 
 
 class Unverified(Exception):
-    """The cell did not run on the device or in the precision that its row would claim."""
+    """The cell did not do what its row would claim: all the work, on its device and in its precision."""
+
+
+class Uncounted(Exception):
+    """The framework's FLOP counter would miss part of the step."""
+
+
+@dataclass(frozen=True)
+class Kept:
+    """A part of the inputs as it was."""
+
+    differs: Callable[[], bool]
+    #: Returns None, or the object that takes the place of a part that cannot be written.
+    put_back: Callable[[], Any]
+    size_bytes: int = 0
 
 
 @dataclass(frozen=True)
@@ -32,6 +48,7 @@ class Adapter:
 
     #: The framework whose matrix product shows what the device can do.
     library = "numpy"
+    counts_flop = False
 
     def __init__(self, cell: Cell) -> None:
         """Set the precision, the threads and the seed."""
@@ -49,9 +66,55 @@ class Adapter:
 
     def convert(self, leaf: Any) -> Any:
         """An input, on the cell's device and, if it is floating-point, in its precision."""
-        if isinstance(leaf, np.ndarray | np.floating):
-            return leaf.astype(self.dtype if leaf.dtype.kind == "f" else leaf.dtype)
+        if isinstance(leaf, np.ndarray | np.inexact):
+            return cast(leaf, self.type_for(leaf))
         return leaf
+
+    def type_for(self, array: Any) -> Any:
+        """The NumPy type that an input is converted to."""
+        if array.dtype.kind == "c":
+            return complex_type(self.cell.precision)
+        return self.dtype if array.dtype.kind == "f" else array.dtype
+
+    def keeps_layout(self, leaf: Any) -> bool:
+        """Whether `convert` gives this input the strides that it has."""
+        if not isinstance(leaf, np.ndarray) or leaf.flags.forc:
+            return True
+        return type(leaf) is np.ndarray and steps_of(leaf) is not None
+
+    def keep(self, leaf: Any, allocate: Allocate) -> Kept | None:
+        """A copy of an array on the host, from which it can be restored. None for anything else."""
+        if not isinstance(leaf, np.ndarray) or not leaf.flags.writeable:
+            return None
+        copy = copy_into(allocate, leaf)
+
+        def put_back() -> None:
+            if leaf.shape != copy.shape:
+                leaf.resize(copy.shape, refcheck=False)
+            leaf[...] = copy
+
+        return Kept(lambda: not same_bits(leaf, copy), put_back, copy.nbytes)
+
+    def overwrite(self, leaf: Any, source: Any) -> Any:
+        """`leaf` with the values of `source`, or `source` itself if `leaf` cannot be written."""
+        if not isinstance(leaf, np.ndarray) or not leaf.flags.writeable:
+            return source
+        leaf[...] = source
+        return leaf
+
+    def spoil(self, array: Any) -> None:
+        """Change an array's values, if it can be written."""
+        if isinstance(array, np.ndarray):
+            array.flags.writeable = True
+            array[...] = not array.any()
+
+    def compilations(self) -> int:
+        """A count that rises whenever the framework compiles, from its first reading on."""
+        return 0
+
+    def is_constant(self, step: Callable[..., Any], inputs: tuple[Any, ...]) -> bool:
+        """Whether the compiler has worked out the step's result, and left it nothing to do."""
+        return False
 
     def to_numpy(self, leaf: Any) -> Any:
         return leaf
@@ -80,14 +143,16 @@ class Adapter:
             )
 
         allowed = {"bfloat16", "float32"} if cell.precision == "mixed" else {STORAGE_TYPE[cell.precision]}
-        floats = [array for array in arrays if array.dtype in _MANTISSA_BITS]
-        narrow = {
-            a.dtype for a in floats if _MANTISSA_BITS[a.dtype] < min(map(_MANTISSA_BITS.__getitem__, allowed))
-        }
-        # A wider scalar, such as a loss summed in fp32, is usual. A result with only wider arrays is not.
-        widened = any(a.size > 1 for a in floats) and not any(a.dtype in allowed for a in floats)
-        if narrow or widened:
-            found = ", ".join(sorted(narrow or {array.dtype for array in floats}))
+        bits = [_MANTISSA_BITS[name] for name in allowed]
+        floats = {a: _MANTISSA_BITS.get(_PARTS_OF_COMPLEX.get(a.dtype, a.dtype)) for a in arrays}
+        widths = {array: width for array, width in floats.items() if width}
+        unfit = {array.dtype for array, width in widths.items() if width < min(bits)}
+        # A wider scalar, such as a loss summed in fp32, is usual. A result with only wider arrays is not,
+        # and nor is a wider complex array.
+        wider = {array.dtype for array, width in widths.items() if width > max(bits) and array.size > 1}
+        unfit |= wider & _PARTS_OF_COMPLEX.keys()
+        if unfit or (any(a.size > 1 for a in widths) and not any(w in bits for w in widths.values())):
+            found = ", ".join(sorted(unfit or {array.dtype for array in widths}))
             raise Unverified(f"the result is {found}, but the cell is {cell.precision}")
 
     def verify_arithmetic(self) -> None:

@@ -1,5 +1,6 @@
 """JAX. The libraries built on it share this adapter."""
 
+import re
 import shutil
 import sys
 from collections.abc import Callable
@@ -8,8 +9,18 @@ from typing import Any
 
 import numpy as np
 
+from sweepstone.harness.arrays import Allocate, copy_into
 from sweepstone.harness.cell import STORAGE_TYPE, Cell
-from sweepstone.harness.frameworks.base import Adapter, ArrayInfo, Framework, Unverified, Variant, verify_tf32
+from sweepstone.harness.frameworks.base import (
+    Adapter,
+    ArrayInfo,
+    Framework,
+    Kept,
+    Uncounted,
+    Unverified,
+    Variant,
+    verify_tf32,
+)
 from sweepstone.harness.problem import Skip
 from sweepstone.harness.trees import leaves
 
@@ -18,9 +29,13 @@ PRELOAD = ("jax", "jax.numpy")
 # JAX's default for an fp32 product is TF32 on recent GPUs.
 _MATMUL_PRECISION = {"fp64": "highest", "fp32": "highest", "tf32": "tensorfloat32"}
 
+_OPERATION = re.compile(r"^\s*(?:ROOT )?\S+ = .*? ([a-z][a-z-]*)\(", re.M)
+_NO_WORK = {"constant", "parameter", "copy", "tuple", "get-tuple-element", "bitcast", "fusion", "broadcast"}
+
 
 class JaxAdapter(Adapter):
     library = "jax"
+    counts_flop = True
 
     def __init__(self, cell: Cell) -> None:
         import jax
@@ -29,6 +44,7 @@ class JaxAdapter(Adapter):
         jax.config.update("jax_enable_x64", cell.precision == "fp64")
         jax.config.update("jax_default_matmul_precision", _MATMUL_PRECISION.get(cell.precision))
         self.dtype = getattr(jax.numpy, STORAGE_TYPE[cell.precision])
+        self._compilations: list[str] | None = None
 
     @staticmethod
     def forkable() -> bool:
@@ -46,12 +62,44 @@ class JaxAdapter(Adapter):
     def convert(self, leaf: Any) -> Any:
         if not isinstance(leaf, np.ndarray) or leaf.dtype.kind not in "fciub":
             return leaf
-        array = self.jax.device_put(
-            leaf.astype(self.dtype if leaf.dtype.kind == "f" else leaf.dtype), self.device
-        )
+        array = self.jax.device_put(leaf.astype(self.type_for(leaf)), self.device)
         if leaf.dtype.kind in "iu" and array.dtype != leaf.dtype and not np.array_equal(array, leaf):
             raise Skip("an integer input needs 64 bits, which JAX has only in fp64")
         return array
+
+    def keeps_layout(self, leaf: Any) -> bool:
+        if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "fciub":
+            return leaf.flags.c_contiguous
+        return super().keeps_layout(leaf)
+
+    def keep(self, leaf: Any, allocate: Allocate) -> Kept | None:
+        """An array cannot be written, but a step may donate it, which deletes it."""
+        if not isinstance(leaf, self.jax.Array):
+            return super().keep(leaf, allocate)
+        # A NumPy view of the array itself could keep it from being donated.
+        copy = copy_into(allocate, np.asarray(self.jax.device_put(leaf, may_alias=False)))
+
+        def put_back() -> Any:
+            if not leaf.is_deleted():
+                return None
+            # On a CPU the first array borrows NumPy's memory, which a step could not write its result in.
+            return self.jax.device_put(self.jax.device_put(copy, self.device), may_alias=False)
+
+        return Kept(leaf.is_deleted, put_back, copy.nbytes)
+
+    def compilations(self) -> int:
+        if self._compilations is None:
+            events = self._compilations = []
+            self.jax.monitoring.register_event_duration_secs_listener(
+                lambda name, *_, **__: events.append(name)
+            )
+        return len(self._compilations)
+
+    def is_constant(self, step: Callable[..., Any], inputs: tuple[Any, ...]) -> bool:
+        if not hasattr(step, "lower"):
+            return False
+        operations = set(_OPERATION.findall(step.lower(*inputs).compile().as_text()))
+        return "constant" in operations and operations <= _NO_WORK
 
     def to_numpy(self, leaf: Any) -> Any:
         if isinstance(leaf, self.jax.Array | np.ndarray):
@@ -101,7 +149,7 @@ class JaxAdapter(Adapter):
         lowered = step.lower(*inputs)
         program = lowered.as_text()
         if "stablehlo.while" in program or "stablehlo.custom_call" in program:
-            raise NotImplementedError("JAX counts a loop's body once and a library call not at all")
+            raise Uncounted("JAX counts a loop's body once and a library call not at all")
         return max(0.0, float((lowered.cost_analysis() or {}).get("flops", 0)))
 
     def trace(self, step: Callable[..., Any], inputs: tuple[Any, ...], folder: Path) -> Path | None:

@@ -1,5 +1,6 @@
 """PyTorch. The libraries built on it share this adapter."""
 
+import re
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -7,16 +8,34 @@ from typing import Any
 
 import numpy as np
 
+from sweepstone.harness.arrays import Allocate, cast, span_of, steps_of
 from sweepstone.harness.cell import STORAGE_TYPE, Cell
-from sweepstone.harness.frameworks.base import Adapter, ArrayInfo, Framework, Unverified, Variant, verify_tf32
+from sweepstone.harness.frameworks.base import (
+    Adapter,
+    ArrayInfo,
+    Framework,
+    Kept,
+    Uncounted,
+    Unverified,
+    Variant,
+    verify_tf32,
+)
 from sweepstone.harness.problem import Skip
 
 # The FLOP counter imports the compiler, which takes seconds.
 PRELOAD = ("torch", "torch.utils.flop_counter", "torch._dynamo")
 
+# Operators that multiply and add in bulk. The counter counts those that it has no formula for as nothing.
+_PRODUCTS = re.compile(
+    r"(^|_)([a-z]*mm|(add)?mv|v?dot|matmul|(bi|tri)?linear|conv(olution|\dd)?|rnn|lstm|gru|attention"
+    r"|transformer|fft|linalg(?!_vector_norm)|cholesky|triangular_solve|cdist|euclidean_dist)(_|$)"
+)
+_OWN_NAMESPACES = ("aten", "prim", "prims", "profiler")
+
 
 class TorchAdapter(Adapter):
     library = "torch"
+    counts_flop = True
 
     def __init__(self, cell: Cell) -> None:
         import torch
@@ -62,7 +81,66 @@ class TorchAdapter(Adapter):
         if not isinstance(leaf, np.ndarray) or leaf.dtype.kind not in "fciub":
             return leaf
         dtype = self.dtype if leaf.dtype.kind == "f" else None
-        return self.torch.tensor(np.asarray(leaf, order="C"), dtype=dtype, device=self.cell.device)
+        # NumPy rounds, as it does for the reference. torch would round twice on its way to fp16.
+        storage = np.dtype(STORAGE_TYPE[self.cell.precision].replace("bfloat16", "float32"))
+        target = storage if dtype else self.type_for(leaf)
+        if leaf.flags.c_contiguous or not self.keeps_layout(leaf):
+            return self.torch.tensor(np.asarray(leaf, target, "C"), dtype=dtype, device=self.cell.device)
+        view = cast(np.asarray(leaf), target)
+        steps = steps_of(view) or ()
+        memory = np.lib.stride_tricks.as_strided(view, (span_of(view.shape, steps),), (view.itemsize,))
+        whole = self.torch.tensor(memory, dtype=dtype, device=self.cell.device)
+        return whole.as_strided(view.shape, steps).detach()
+
+    def keeps_layout(self, leaf: Any) -> bool:
+        if isinstance(leaf, np.ndarray) and leaf.dtype.kind in "fciub" and not leaf.flags.c_contiguous:
+            return min(steps_of(leaf) or (-1,)) >= 0  # torch has no negative strides.
+        return super().keeps_layout(leaf)
+
+    def keep(self, leaf: Any, allocate: Allocate) -> Kept | None:
+        torch = self.torch
+        if not isinstance(leaf, torch.Tensor):
+            return super().keep(leaf, allocate)
+        if leaf.layout != torch.strided or leaf.is_quantized or not leaf.numel():
+            return None
+        view = leaf.detach()  # It keeps its shape and its memory, whatever becomes of the leaf's.
+        # A broadcast axis cannot be written as a whole.
+        own = view[tuple(slice(None if step else 1) for step in view.stride())]
+        copy = torch.from_numpy(allocate(own.numel() * own.element_size())).view(own.dtype).view(own.shape)
+        copy.copy_(own)
+
+        def has_moved() -> bool:
+            return len({(x.shape, x.stride(), x.data_ptr()) for x in (leaf, view)}) > 1
+
+        def differs() -> bool:
+            now = own.cpu()
+            if has_moved() or torch.equal(now, copy):
+                return has_moved()
+            return not ((now == copy) | (now.isnan() & copy.isnan())).all()
+
+        def put_back() -> None:
+            if has_moved():
+                leaf.data = view
+            self.overwrite(own, copy)
+
+        return Kept(differs, put_back, copy.numel() * copy.element_size())
+
+    def overwrite(self, leaf: Any, source: Any) -> Any:
+        if not isinstance(leaf, self.torch.Tensor):
+            return super().overwrite(leaf, source)
+        own = tuple(slice(None if step else 1) for step in leaf.stride())
+        with self.torch.inference_mode(leaf.is_inference()):
+            leaf.detach()[own].copy_(source.detach()[own])
+        return leaf
+
+    def spoil(self, array: Any) -> None:
+        if isinstance(array, self.torch.Tensor):
+            self.overwrite(array, self.torch.full_like(array, not array.any()))
+        super().spoil(array)
+
+    def compilations(self) -> int:
+        utilities = sys.modules.get("torch._dynamo.utils")
+        return int(utilities.counters["stats"]["unique_graphs"]) if utilities else 0
 
     def to_numpy(self, leaf: Any) -> Any:
         if not isinstance(leaf, self.torch.Tensor):
@@ -104,10 +182,32 @@ class TorchAdapter(Adapter):
         return int(self.torch.cuda.max_memory_allocated()) or None if self.on_gpu else None
 
     def count_flop(self, step: Callable[..., Any], inputs: tuple[Any, ...]) -> float | None:
+        from torch.utils._python_dispatch import TorchDispatchMode
         from torch.utils.flop_counter import FlopCounterMode
 
-        with FlopCounterMode(display=False) as counter:
+        operators = set()
+
+        class Noting(TorchDispatchMode):  # type: ignore[misc]
+            def __torch_dispatch__(
+                self, operator: Any, types: Any, args: Any = (), kwargs: Any = None
+            ) -> Any:
+                operators.add(operator)
+                return operator(*args, **(kwargs or {}))
+
+        # Beneath the counter, it sees the operators that are left once the counter has decomposed them.
+        with Noting(), FlopCounterMode(display=False) as counter:
             step(*inputs)
+        known = getattr(counter, "flop_registry", None) or counter.flop_mapping
+        missed = sorted(
+            {
+                str(packet)
+                for operator in operators
+                if (packet := operator.overloadpacket) not in known
+                and (operator.namespace not in _OWN_NAMESPACES or _PRODUCTS.search(packet.__name__))
+            }
+        )
+        if missed:
+            raise Uncounted(f"torch's counter has no formula for {', '.join(missed[:3])}")
         return float(counter.get_total_flops())
 
     def trace(self, step: Callable[..., Any], inputs: tuple[Any, ...], folder: Path) -> Path | None:

@@ -1,0 +1,1 @@
+"""Noticing a step whose time would be believable and false. None of this runs inside the clock."""

@@ -1,0 +1,47 @@
+"""Asking the loaded libraries how many threads they are set to use."""
+
+import ctypes
+import os
+import re
+import sys
+from contextlib import suppress
+
+from sweepstone.harness.cell import Cell
+
+# Wheels rename OpenBLAS's symbols, so that several copies can be loaded at once.
+_GETTERS = {
+    "OpenBLAS": [
+        f"{prefix}openblas_get_num_threads{suffix}" for prefix in ("scipy_", "") for suffix in ("64_", "")
+    ],
+    "MKL": ["MKL_Get_Max_Threads"],
+}
+_LIBRARY = re.compile(r"/\S*/lib[^/\s]*(?:openblas|mkl_rt)[^/\s]*$", re.M)
+
+
+def changed_threads(cell: Cell) -> str | None:
+    """Which libraries are set to another count than the row's."""
+    if cell.device != "cpu" or cell.base == "command":
+        return None
+    counts = _blas_threads()
+    if torch := sys.modules.get("torch"):
+        counts["torch"] = torch.get_num_threads()
+    if getattr(sys.modules.get("numba.np.ufunc.parallel"), "_is_initialized", False):
+        counts["Numba"] = sys.modules["numba"].get_num_threads()
+    # A BLAS takes no more threads than there are cores.
+    expected = (cell.threads, min(cell.threads, len(os.sched_getaffinity(0))))
+    others = [f"{name} is set to {count}" for name, count in counts.items() if count not in expected]
+    return f"{' and '.join(others)}, but the row says {cell.threads}" if others else None
+
+
+def _blas_threads() -> dict[str, int]:
+    counts = {}
+    with suppress(OSError), open("/proc/self/maps") as file:
+        for path in set(_LIBRARY.findall(file.read())):
+            library = ctypes.CDLL(path, os.RTLD_NOLOAD)
+            for name, symbols in _GETTERS.items():
+                for symbol in symbols:
+                    # A BLAS built without threads says 1 whatever it was told.
+                    parallel = getattr(library, symbol.replace("get_num_threads", "get_parallel"), None)
+                    if parallel and parallel():
+                        counts[name] = getattr(library, symbol)()
+    return counts
