@@ -15,7 +15,11 @@ def each(cases):
 class Outcomes:
     def __init__(self, file, *tables):
         """A case's `how` may end in `@precision`."""
-        self.file, self.cases, self.found = Path(__file__).with_name(file), sum(tables, []), {}
+        self.file, self.cases, self.found = (
+            Path(__file__).with_name(file),
+            [case for table in tables for case in table],
+            {},
+        )
 
     def __call__(self, framework, problem, how, *_):
         if framework not in self.found:
