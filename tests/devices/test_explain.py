@@ -15,7 +15,7 @@ STEADY = [1e-3 * (1 + 0.01 * math.sin(index)) for index in range(90)]
 
 
 def explained(
-    repeats=(STEADY,) * 3, seen=METERED, ceiling=100.0, other_cpu_cores=0.1, margin=None, **columns
+    repeats=(STEADY,) * 3, seen=METERED, ceiling=100.0, other_cpu_cores=0.1, margin=None, told=(), **columns
 ):
     medians = [statistics.median(times) for times in repeats]
     time_s = statistics.median(medians)
@@ -25,7 +25,8 @@ def explained(
         row |= {"time_ci_low_s": time_s / math.exp(width), "time_ci_high_s": time_s * math.exp(width)}
     row |= {"gflop_per_s": 0.05 / time_s, "items_per_s": 4 / time_s, **columns}
     outcomes = [
-        {"samples": {"time_s": times}, "other_cpu_cores": other_cpu_cores, "load_window_s": 0.09}
+        {"samples": {"time_s": times, "calls": [1] * len(times)}, **dict(told)}
+        | {"other_cpu_cores": other_cpu_cores, "load_window_s": 0.09}
         for times in repeats
     ]
     observations = seen if isinstance(seen, list) else [seen] * len(repeats)
@@ -73,6 +74,7 @@ def test_a_sensor_that_fails_in_one_repeat_nulls_all_that_derives_from_energy():
     assert (explanation.notes, explanation.flags) == ({"energy_j": "the GPU was lost"}, [])
 
 
+FLUSHES = {"at": range(9, 90, 10), "extra_s": [0.01] * 9, "calls": 90, "stolen_s": 0.0, "waits_known": True}
 RAISED = [
     ("unstable", {"repeats": scaled(1, 1.1, 1.3)}, "30% longer"),
     ("unstable", {"repeats": [[1e-3, 1.5e-3, 2e-3] * 10]}, "middle half"),
@@ -84,6 +86,9 @@ RAISED = [
     ("cpu_busy", {"other_cpu_cores": 1.0}, "1.0 of 8 cores"),
     ("cpu_busy", {"other_cpu_cores": 7.0, "device": "cuda"}, "7.0 of 8 cores"),
     ("above_ceiling", {"ceiling": 20.0}, "ceiling of 20.0"),
+    ("uneven", {"told": {"spikes": FLUSHES}, "time_mean_s": 2e-3}, "and the mean 0.002 s"),
+    ("threads", {"told": {"cpu_use": [0.4, 0.1]}, "threads": 2}, "4.0 cores busy, but the row says 2"),
+    ("layout", {"told": {"lost_layout": ["inputs[1]"]}}, "inputs[1] reached the step as a dense copy"),
 ]
 
 

@@ -9,13 +9,8 @@ from contextlib import suppress
 from sweepstone.harness.cell import Cell
 
 # Wheels rename OpenBLAS's symbols, so that several copies can be loaded at once.
-_GETTERS = {
-    "OpenBLAS": [
-        f"{prefix}openblas_get_num_threads{suffix}" for prefix in ("scipy_", "") for suffix in ("64_", "")
-    ],
-    "MKL": ["MKL_Get_Max_Threads"],
-}
-_LIBRARY = re.compile(r"/\S*/lib[^/\s]*(?:openblas|mkl_rt)[^/\s]*$", re.M)
+_SYMBOLS = [f"{prefix}openblas_get_{{}}{suffix}" for prefix in ("scipy_", "") for suffix in ("64_", "")]
+_OPENBLAS = re.compile(r"/.*/lib[^/\n]*openblas[^/\n]*$", re.M)
 
 
 def changed_threads(cell: Cell) -> str | None:
@@ -36,12 +31,10 @@ def changed_threads(cell: Cell) -> str | None:
 def _blas_threads() -> dict[str, int]:
     counts = {}
     with suppress(OSError), open("/proc/self/maps") as file:
-        for path in set(_LIBRARY.findall(file.read())):
+        for path in set(_OPENBLAS.findall(file.read())):
             library = ctypes.CDLL(path, os.RTLD_NOLOAD)
-            for name, symbols in _GETTERS.items():
-                for symbol in symbols:
-                    # A BLAS built without threads says 1 whatever it was told.
-                    parallel = getattr(library, symbol.replace("get_num_threads", "get_parallel"), None)
-                    if parallel and parallel():
-                        counts[name] = getattr(library, symbol)()
+            for symbol in _SYMBOLS:
+                # One that was built without threads says 1 whatever it was told.
+                if (parallel := getattr(library, symbol.format("parallel"), None)) and parallel():
+                    counts["OpenBLAS"] = getattr(library, symbol.format("num_threads"))()
     return counts
