@@ -11,6 +11,7 @@ LIBC = ctypes.CDLL(None)
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
+_HAS_CHILDREN_FILE = os.path.exists("/proc/thread-self/children")
 
 
 def adopt_orphans() -> None:
@@ -28,12 +29,15 @@ def die_with_parent(parent: int) -> None:
 
 def descendants() -> list[int]:
     found, pending = [], [os.getpid()]
-    children = _children if os.path.exists("/proc/thread-self/children") else _scan_for_children
     while pending:
         below = children(pending.pop())
         found += below
         pending += below
     return found
+
+
+def children(pid: int) -> list[int]:
+    return _children(pid) if _HAS_CHILDREN_FILE else _scan_for_children(pid)
 
 
 def _children(pid: int) -> list[int]:
@@ -54,6 +58,13 @@ def _scan_for_children(pid: int) -> list[int]:
                 if int(file.read().rpartition(b")")[2].split()[1]) == pid:
                     found.append(int(entry))
     return found
+
+
+def is_running(pid: int) -> bool:
+    """False once it has ended, even if nobody has waited for it."""
+    with suppress(OSError, IndexError), open(f"/proc/{pid}/stat", "rb") as file:
+        return file.read().rpartition(b")")[2].split()[0] not in (b"Z", b"X")
+    return False
 
 
 def signal_groups(groups: Iterable[int], number: int) -> None:

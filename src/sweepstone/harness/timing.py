@@ -11,6 +11,7 @@ from typing import Any
 
 from sweepstone.harness.cell import Measure
 from sweepstone.harness.frameworks.base import Adapter
+from sweepstone.harness.guards.spikes import Spikes
 from sweepstone.harness.step import Timed
 
 # A reading costs about 0.2 µs, which is 1% of this. Shorter steps are batched into readings of BATCH_S.
@@ -22,6 +23,8 @@ MIN_SAMPLES = 5
 SLOW_BUDGET_S = 5.0
 # Warm-up goes on while each stretch is this much faster than the one before.
 STILL_WARMING = 0.95
+# Energy is measured only where the calls fill this much of the time.
+MIN_TIMED_SHARE = 0.9
 
 
 @dataclass
@@ -41,8 +44,18 @@ class Readings:
 class Stopwatch:
     """Calls a step and waits for the device before each clock reading."""
 
-    def __init__(self, step: Callable[..., Any], inputs: tuple[Any, ...], adapter: Adapter) -> None:
-        self.step, self.inputs, self.adapter = step, inputs, adapter
+    def __init__(
+        self,
+        step: Callable[..., Any],
+        inputs: tuple[Any, ...],
+        adapter: Adapter,
+        before: Callable[..., object] | None = None,
+    ) -> None:
+        self.step, self.inputs, self.adapter, self.before = step, inputs, adapter, before
+        #: Undoes what a call did to the inputs, and returns them.
+        self.restore: Callable[[], tuple[Any, ...]] | None = None
+        #: Hears of each reading.
+        self.spikes: Spikes | None = None
         self.wait: Callable[[Any], object] | None = adapter.wait
         #: What the latest call returned.
         self.output: Any = None
@@ -57,9 +70,21 @@ class Stopwatch:
     def result(self) -> Any:
         return self.output.result if isinstance(self.output, Timed) else self.output
 
+    @property
+    def prepares(self) -> bool:
+        """Whether there is work between the calls, which the clock must leave out."""
+        return bool(self.restore or self.before)
+
+    def prepare(self) -> None:
+        if self.restore:
+            self.inputs = self.restore()
+        if self.before:
+            self.before(*self.inputs)
+        self.adapter.synchronize()
+
     def first_call(self) -> float:
         """The wall time of the first call, which may compile."""
-        self.adapter.synchronize()
+        self.prepare()
         start = monotonic()
         self.output = self.step(*self.inputs)
         self.adapter.wait(self.result)
@@ -68,6 +93,28 @@ class Stopwatch:
         return elapsed
 
     def read(self, readings: Readings, calls: int = 1, turn: int | None = None) -> None:
+        if self.prepares:
+            spans = []
+            for _ in range(calls):
+                self.prepare()
+                spans.append(self._time(1))
+            start, time_s = spans[0][0], sum(span_s for _, span_s in spans) / calls
+        else:
+            start, time_s = self._time(calls)
+        if isinstance(output := self.output, Timed):
+            if not 0 < output.time_s < math.inf:
+                raise ValueError(f"the step reported a time of {output.time_s!r} s")
+            self.reports.append(replace(output, result=None))
+            start, time_s = start if output.start_s is None else output.start_s, float(output.time_s)
+        readings.start_s.append(start)
+        readings.time_s.append(time_s)
+        readings.calls.append(calls)
+        readings.turn.append(turn)
+        if self.spikes:
+            self.spikes.add(time_s, calls, turn)
+
+    def _time(self, calls: int) -> tuple[float, float]:
+        """When the calls began, and the time of each."""
         step, inputs, wait = self.step, self.inputs, self.wait
         # Each call frees the result before it, inside the reading, as a plain loop would.
         output, self.output = self.output, None
@@ -84,18 +131,11 @@ class Stopwatch:
                 wait(output)
         time_s = (monotonic() - start) / calls
         self.output = output
-        if isinstance(output, Timed):
-            if not 0 < output.time_s < math.inf:
-                raise ValueError(f"the step reported a time of {output.time_s!r} s")
-            self.reports.append(replace(output, result=None))
-            start, time_s = start if output.start_s is None else output.start_s, float(output.time_s)
-        readings.start_s.append(start)
-        readings.time_s.append(time_s)
-        readings.calls.append(calls)
-        readings.turn.append(turn)
+        return start, time_s
 
     def calls_per_reading(self, step_s: float, duration_s: float = 0.0) -> int:
-        if self.self_timed:
+        # Where each call is prepared, each has clock readings of its own anyway.
+        if self.self_timed or self.prepares:
             return 1
         step_s = max(step_s, 1e-8)
         for_timer = BATCH_S / step_s if step_s < SHORT_STEP_S else 1
@@ -155,4 +195,14 @@ def run_for_sensor(watch: Stopwatch, measure: Measure, warmup: Readings, window_
     end_s = monotonic() + window_s
     while not readings or (monotonic() < end_s and len(readings) != measure.samples):
         watch.read(readings, calls)
-    return [readings.start_s[0], monotonic(), sum(readings.calls)]
+    return window_of(watch, readings, monotonic())
+
+
+def window_of(watch: Stopwatch, readings: Readings, end_s: float) -> list[float]:
+    """The start, the end and the steps of a stretch for the energy sensor. Empty if it is no fair one."""
+    start_s, steps = readings.start_s[0], float(sum(readings.calls))
+    if not watch.prepares or watch.self_timed:
+        return [start_s, end_s, steps]
+    # The sensor cannot leave out the work between the calls. A little is taken to draw the step's power.
+    timed_share = statistics.fmean(readings.time_s, readings.calls) * steps / (end_s - start_s)
+    return [start_s, end_s, steps / timed_share] if timed_share >= MIN_TIMED_SHARE else []
