@@ -35,7 +35,7 @@ def run_groups(
     def run_group(group: Group) -> None:
         cells = [cell for cell in group if cell.cell_id not in stored]
         tasks = GroupTasks(shard, group, len(cells))
-        *others, own = ((cell, prepared.get((cell.framework, host.device_kind(cell)))) for cell in cells)
+        *others, own = ((cell, prepared.get(host.needs_of(cell))) for cell in cells)
         futures = [run_cell.submit(cell, tasks, wait_for=upstream) for cell, upstream in others]
         state = run_cell(own[0], tasks, wait_for=own[1], return_state=True)
         for future in futures:

@@ -6,13 +6,14 @@ Prefect is imported late here, so that the server and the environments get going
 import os
 import sys
 import threading
-from contextlib import ExitStack, suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 
 from sweepstone.active_run import ActiveRun
 from sweepstone.errors import SweepstoneError
 from sweepstone.flows.server.address import TELEMETRY_OFF, Server, running_server
-from sweepstone.flows.server.process import TEMPORARY, server_process
+from sweepstone.flows.server.process import TEMPORARY, ServerProcess, server_process
 from sweepstone.runners.host import Host
 from sweepstone.stopping import Stopped, stop_on_signals
 
@@ -33,13 +34,20 @@ def configured_server() -> Server | None:
     return None
 
 
-def start_flow(active: ActiveRun) -> None:
+@contextmanager
+def temporary_server() -> Iterator[ServerProcess | None]:
+    """One that several runs can share. None if a server is configured."""
+    os.environ.update(TELEMETRY_OFF)
+    with nullcontext() if configured_server() else server_process(TEMPORARY) as process:
+        yield process
+
+
+def start_flow(active: ActiveRun, temporary: ServerProcess | None = None) -> None:
     """Measure a run's pending cells as a flow. An interrupted run returns with `active.stop` set."""
     os.environ.update(TELEMETRY_OFF)
     with suppress(Stopped), ExitStack() as stack:
         stack.enter_context(stop_on_signals(active.stop))
-        temporary = None
-        if not (server := configured_server()):
+        if not (server := temporary.server if temporary else configured_server()):
             if active.run.pool:
                 raise SweepstoneError("--pool needs a server: start `sweepstone up`, or set PREFECT_API_URL.")
             temporary = stack.enter_context(server_process(TEMPORARY))
@@ -66,10 +74,10 @@ def start_flow(active: ActiveRun) -> None:
 
 def _prepare_ahead(active: ActiveRun, host: Host) -> None:
     """A failure here is met again, and reported, by the task that it concerns."""
-    for framework, device_kind in host.environments_for(active.pending()):
+    for needs in host.environments_for(active.pending()):
         with suppress(SweepstoneError, Stopped):
             if not active.stop.is_set():
-                host.prepare(framework, device_kind)
+                host.prepare(*needs)
     groups = active.left_of(host.groups(active.cells))
     first = next((group for group in groups if not host.skip_reason(group[0])), None)
     if first and not active.stop.is_set():

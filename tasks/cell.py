@@ -51,7 +51,7 @@ def run_cell(
         return _run_alone(cell, store, options)
     if group is None:
         raise InputError('give run_cell options, as in run_cell(framework="torch", problem="gemm").')
-    with group.shard.task([cell.framework, cell.problem, cell.precision]):
+    with group.shard.task(filter(None, [cell.framework, cell.problem, cell.precision])):
         try:
             return _state_of(group.result_of(cell))
         except Stopped:

@@ -8,21 +8,27 @@ from prefect.client.schemas.objects import State
 from prefect.states import Cancelled, Completed, Failed
 
 from sweepstone.errors import SweepstoneError
+from sweepstone.repository import short_revision
 from sweepstone.stopping import Stopped
 from sweepstone.tasks.shard import Shard
 
 
+def _name(parameters: dict[str, Any]) -> str:
+    revision = parameters["revision"]
+    return f"prepare {parameters['framework']}" + (f"@{short_revision(revision)}" if revision else "")
+
+
 @task(
     name="prepare environment",
-    task_run_name="prepare {framework}",
+    task_run_name=_name,  # type: ignore[arg-type]
     cache_policy=NO_CACHE,
     persist_result=False,
 )
-def prepare_environment(framework: str, device_kind: str, shard: Shard) -> State[Any]:
+def prepare_environment(framework: str, device_kind: str, revision: str | None, shard: Shard) -> State[Any]:
     """Build a framework's environment or image, unless it is cached. A failure stops only its own cells."""
     with shard.task([framework, "environment"]):
         try:
-            prepared = shard.host.prepare(framework, device_kind)
+            prepared = shard.host.prepare(framework, device_kind, revision)
         except Stopped:
             return Cancelled(message="The run was interrupted")
         except SweepstoneError as error:

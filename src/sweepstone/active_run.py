@@ -4,18 +4,21 @@ import dataclasses
 import json
 import os
 import threading
+import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal, Self, TypeGuard
 
-from sweepstone.errors import InputError, SweepstoneError
-from sweepstone.paths import store_dir
+from sweepstone.errors import InputError, Notify, SweepstoneError
+from sweepstone.paths import cache_dir, store_dir
 from sweepstone.runners.host import Host
 from sweepstone.runners.rows import unmeasured
 from sweepstone.schedule.groups import Group, unfinished
 from sweepstone.store import CellResult, Row, Run, RunWriter, Store
+from sweepstone.store.format import prepare
+from sweepstone.store.kept_files import changed_files, keep, restore
 from sweepstone.store.records import FAILED_STATUSES, new_run_id
 from sweepstone.sweep import plan_sweep
 from sweepstone.sweep.model import Plan, PlannedCell
@@ -67,6 +70,9 @@ class ActiveRun:
         now, existing = datetime.now(UTC), Store(store)
         while existing.has_run(run_id := new_run_id(now)):
             pass
+        file = (source or {}).get("file")
+        if file or plan.digests:
+            prepare(store)
         run = Run(
             run_id,
             plan.name,
@@ -78,6 +84,8 @@ class ActiveRun:
             only=None if only is None else list(only),
             pool=pool,
             source=source,
+            sweep_file=keep(store, Path(file)) if file else None,
+            files={name: keep(store, plan.folder / name) for name in plan.digests},
         )
         return cls(plan, store, run)
 
@@ -101,7 +109,8 @@ class ActiveRun:
             )
         (row,) = rows
         # What was left to the host is pinned to what the host chose.
-        plan = stored_plan(run, **{name: row[name] for name in ("threads", "device", "runner")})
+        pinned = {name: row[name] for name in ("threads", "device", "runner")}
+        plan = stored_plan(run, folder=_folder_as_it_was(store, run), **pinned)
         if not any(planned.cell_id == row["cell_id"] for planned in plan.cells):
             raise InputError(
                 f"{row['problem']} has changed since {run.run_id}: its sweep no longer has this cell."
@@ -167,14 +176,13 @@ def open_run(
     store: str | os.PathLike[str] | None,
     resume: str | None,
     pool: str | None,
+    notify: Notify = lambda message: None,
 ) -> ActiveRun:
     """The run that the arguments of `sweepstone run` ask for."""
     options = {name: value for name, value in options.items() if value is not None}
     if resume is None:
-        plan = plan_sweep(sweep, **options)
-        file = os.path.abspath(sweep) if _is_file(sweep) else None
-        given = json.loads(json.dumps(options, default=_as_json))
-        return ActiveRun.new(plan, store_dir(store), pool, source={"file": file, "options": given})
+        plan = plan_sweep(sweep, notify=notify, **options)
+        return ActiveRun.new(plan, store_dir(store), pool, source=source_of(sweep, options))
     opened = Store(store)
     run = opened.resolve(resume)
     # The file is read again if it is still there, so that an edit is refused and not silently ignored.
@@ -182,11 +190,18 @@ def open_run(
     if sweep is None and not _is_file(sweep := source.get("file")):
         plan = stored_plan(run, **options)
     else:
-        options = {**source.get("options", {}), **options}
+        # A branch may have moved since, and the run goes on with the commit that it began with.
+        commits = (run.spec or {}).get("project", {}).get("commits")
+        options = {**source.get("options", {}), **options, "commits": commits}
         plan = plan_sweep(sweep, **options)
         if run.spec and "pairing" not in run.spec["measure"]:
             plan = plan_sweep(sweep, **options | _format_1_defaults(plan))
     return ActiveRun.resumed(opened, run, plan, pool)
+
+
+def source_of(sweep: object, options: Mapping[str, Any]) -> dict[str, Any]:
+    file = os.path.abspath(sweep) if _is_file(sweep) else None
+    return {"file": file, "options": json.loads(json.dumps(options, default=_as_json))}
 
 
 def _format_1_defaults(plan: Plan) -> dict[str, Any]:
@@ -211,6 +226,27 @@ def stored_plan(run: Run, **options: Any) -> Plan:
     if run.spec is None:
         raise InputError(f"the run {run.run_id} has no stored sweep to run again: it was imported.")
     return plan_sweep(run.spec, **options)
+
+
+def _folder_as_it_was(store: Store, run: Run) -> Path | None:
+    """None if the sweep's own folder will do."""
+    spec = run.spec or {}
+    if run.files is None:
+        if (spec.get("problems") or spec.get("files")) and _has_changed(run):
+            message = (
+                f"the files of {run.run_id} have changed since, and the run is too old to have kept them"
+            )
+            warnings.warn(f"{message}. Today's are used.", stacklevel=1)
+        return None
+    if not (changed := changed_files(Path(spec.get("folder", "")), run.files)):
+        return None
+    names = ", ".join(changed[:3]) + f" and {len(changed) - 3} more" * (len(changed) > 3)
+    warnings.warn(f"{names} changed since {run.run_id}. The run's own copies are used.", stacklevel=1)
+    return restore(store.path, Path(spec["folder"]), run.files, cache_dir() / "restored")
+
+
+def _has_changed(run: Run) -> bool:
+    return stored_plan(run).fingerprint != run.fingerprint
 
 
 def _differences(run: Run, plan: Plan) -> str:

@@ -15,6 +15,7 @@ from sweepstone.analysis.changes import (
 )
 from sweepstone.analysis.paired import Estimate
 from sweepstone.analysis.ratios import MIN_EFFECT, PAIRED_MIN_EFFECT, Ratio, judge_paired, judge_ratios
+from sweepstone.analysis.revisions import identity_of
 from sweepstone.analysis.series import read_history
 from sweepstone.analysis.standings import Ratios
 from sweepstone.errors import InputError, unknown_name
@@ -90,9 +91,37 @@ def compare_frameworks(
     return _compare(store, sides, min_effect, history_before=None)
 
 
+def compare_revisions(
+    store: Store, old: tuple[Run, str], new: tuple[Run, str], min_effect: float | None = None
+) -> Comparison:
+    """Each side is a run and a revision in it: as it was typed, or the start of its commit."""
+    before = {identity_of(row): row for row in _rows_at(store, *old)}
+    sides: list[tuple[Row | None, Row | None]] = [
+        (before.pop(identity_of(row), None), row) for row in _rows_at(store, *new)
+    ]
+    return _compare(store, [*sides, *((row, None) for row in before.values())], min_effect, None)
+
+
+def _rows_at(store: Store, run: Run, revision: str) -> list[Row]:
+    rows, revision = [row for row in store.rows("cells", run.run_id) if row["revision"]], revision.strip()
+    commits = {row["revision"]: row["commit"] or "" for row in rows}
+    names = [name for name, commit in commits.items() if len(revision) >= 4 and commit.startswith(revision)]
+    if not (chosen := revision if revision in commits else names and names[0]):
+        cause = unknown_name("revision", revision, commits) if rows else "its sweep has no `project`."
+        raise InputError(f"in the run {run.run_id}: {cause}")
+    return [row for row in rows if row["revision"] == chosen]
+
+
 def _workload(row: Row) -> tuple[object, ...]:
     params = json.dumps(canonical(json_object(row["params"])), sort_keys=True)
-    return row["problem"], row["problem_version"], params, row["batch_size"], row["precision"]
+    return (
+        row["problem"],
+        row["problem_version"],
+        params,
+        row["batch_size"],
+        row["precision"],
+        row["revision"],
+    )
 
 
 def _rows_of(store: Store, run: Run, target: str) -> list[Row]:

@@ -24,6 +24,8 @@ COMMANDS = {
     "build": "build:build",
     "doctor": "doctor:doctor",
     "compare": "compare:compare",
+    "gate": "gate:gate",
+    "bisect": "bisect:bisect",
     "check": "check:check",
     "report": "report:report",
     "import": "importing:importing",

@@ -45,7 +45,7 @@ def build(
     from sweepstone.sweep import plan_sweep
     from sweepstone.sweep.model import Environment, Runner
 
-    plan = plan_sweep(sweep) if sweep else None
+    plan = plan_sweep(sweep, notify=note) if sweep else None
     names = [_framework(part) for name in frameworks or () for part in name.split(",") if part.strip()]
     wanted = {name: Environment(name, name) for name in names or ([] if plan else builtin_frameworks())}
     wanted |= plan.environments if plan else {}
@@ -56,10 +56,14 @@ def build(
     if kind == "auto":
         kind = default_kind()
 
-    failed, environments = False, Environments(chosen, note)
+    failed, environments = False, Environments(chosen, note, plan=plan)
     for name, environment in wanted.items():
         try:
             prepared = environments.prepare(environment, kind)
+            for revision in (
+                plan.project.commits if plan and plan.project and name in plan.environments else ()
+            ):
+                environments.prepare(environment, kind, revision)
             print(f"{name}: {prepared.image_id or prepared.python}", flush=True)
         except SweepstoneError as error:
             note(f"{name}: {error}", "red")

@@ -21,6 +21,11 @@ _STYLES = {"slower": "red", "faster": "green", "inconclusive": "yellow", "same":
 class Format(StrEnum):
     TABLE = "table"
     JSON = "json"
+    MARKDOWN = "markdown"
+
+
+class FailOn(StrEnum):
+    SLOWER = "slower"
 
 
 def compare(
@@ -46,36 +51,66 @@ def compare(
     ] = None,
     output_format: Annotated[Format, typer.Option("--format", help="How to print.")] = Format.TABLE,
     store: StoreOption = None,
+    revision: Annotated[
+        str | None, typer.Option(metavar="OLD,NEW", help="Compare two revisions of one run.")
+    ] = None,
+    fail_on: Annotated[
+        FailOn | None,
+        typer.Option(case_sensitive=False, help="Exit with 1 if a cell is slower, or began to fail."),
+    ] = None,
 ) -> None:
     """Say for each cell whether it is faster, slower, the same or inconclusive."""
-    from sweepstone.analysis.comparison import compare_frameworks, compare_runs
+    from sweepstone.analysis.comparison import compare_frameworks, compare_revisions, compare_runs
     from sweepstone.report.units import printable
     from sweepstone.store import Store
 
     opened, effect = Store(store), None if min_effect is None else share(min_effect)
-    if framework is None:
+    if framework is not None and revision is not None:
+        raise InputError("give --framework or --revision, not both.")
+    if (typed := revision if framework is None else framework) is None:
         before, after = opened.resolve(old or "previous"), opened.resolve(new or "latest")
         if before == after and new is None:
             raise InputError("name a second run, or two frameworks of this one with --framework OLD,NEW.")
         comparison = compare_runs(opened, before, after, effect)
         title = f"Old: {before.run_id}   New: {after.run_id}"
     else:
-        if len(names := framework.split(",")) != 2:
-            raise InputError(f"--framework takes two names, such as torch,jax, not {framework!r}.")
+        option, example = ("--revision", "main,HEAD") if framework is None else ("--framework", "torch,jax")
+        if len(names := typed.split(",")) != 2:
+            raise InputError(f"{option} takes two names, such as {example}, not {typed!r}.")
         before, after = opened.resolve(old or "latest"), opened.resolve(new or old or "latest")
-        comparison = compare_frameworks(opened, (before, names[0]), (after, names[1]), effect)
+        two_sides = compare_revisions if framework is None else compare_frameworks
+        comparison = two_sides(opened, (before, names[0]), (after, names[1]), effect)
         title = f"Old: {names[0]} in {before.run_id}   New: {names[1].strip()} in {after.run_id}"
 
     if comparison.hardware:
         note(printable(f"Warning: the hardware differs: {'; '.join(comparison.hardware)}."), "yellow")
     if output_format == Format.JSON:
         print_json(map(_as_object, comparison.pairs))
-        return
-    _say(title, "bold")
-    _print_table([pair for pair in comparison.pairs if pair.ratio])
-    _print_changes(comparison.pairs)
-    _print_one_sided(comparison.pairs)
-    _print_counts(comparison.pairs, effect)
+    elif output_format == Format.MARKDOWN:
+        print(_as_markdown(title, comparison.pairs))
+    else:
+        _say(title, "bold")
+        _print_table([pair for pair in comparison.pairs if pair.ratio])
+        _print_changes(comparison.pairs)
+        _print_one_sided(comparison.pairs)
+        _print_counts(comparison.pairs, effect)
+    if fail_on and any(_verdict(pair) in ("slower", "began to fail") for pair in comparison.pairs):
+        raise typer.Exit(1)
+
+
+def _verdict(pair: "Pair") -> str:
+    return pair.ratio.verdict if pair.ratio else pair.outcome
+
+
+def _as_markdown(title: str, pairs: Sequence["Pair"]) -> str:
+    from sweepstone.report import verdicts
+
+    order = ["began to fail", *_STYLES]
+    shown = sorted(pairs, key=lambda pair: [*order, _verdict(pair)].index(_verdict(pair)))
+    rows = [verdicts.text_row(_label(pair), pair.old, pair.new, pair.ratio, _verdict(pair)) for pair in shown]
+    counts = ", ".join(f"{count:,} {name}" for name, count in Counter(map(_verdict, shown)).items())
+    table = verdicts.markdown_table(("cell", "old", "new", *verdicts.HEADINGS[3:]), rows)
+    return "\n".join([f"### Benchmarks: {counts}", "", verdicts.for_comment(title), "", *table])
 
 
 def _as_object(pair: "Pair") -> dict[str, Any]:
@@ -92,12 +127,22 @@ def _as_object(pair: "Pair") -> dict[str, Any]:
         "params",
         "batch_size",
         "precision",
+        "revision",
     )
     row = pair.new or {name: value if name in identity else None for name, value in old.items()}
     return nested(row) | {
         **{
             f"old_{name}": old.get(name)
-            for name in ("run_id", "cell_id", "framework", "variant", "status", "time_s")
+            for name in (
+                "run_id",
+                "cell_id",
+                "framework",
+                "variant",
+                "revision",
+                "commit",
+                "status",
+                "time_s",
+            )
         },
         "ratio": ratio and ratio.value,
         "ratio_ci_low": ratio and ratio.low,

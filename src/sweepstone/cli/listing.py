@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sweepstone.cli.console import out, print_json
-from sweepstone.harness.cell import PRECISIONS
+from sweepstone.harness.cell import NO_PRECISION, PRECISIONS
 from sweepstone.harness.frameworks import framework_named
 from sweepstone.harness.support import devices_for, why_unsupported
 
@@ -68,7 +68,7 @@ def _variants(name: str, names: "Names") -> list[dict[str, Any]]:
             "base": framework.name,
             "default": variant == framework.default_variant,
             "devices": offered.devices,
-            "precisions": offered.precisions,
+            "precisions": [precision for precision in offered.precisions if precision],
         }
         for variant, offered in framework.variants.items()
     ]
@@ -78,8 +78,10 @@ def _problem(known: "KnownProblem", frameworks: list[dict[str, Any]]) -> dict[st
     problem, served = known.problem, {}
     for row in frameworks:
         target = (problem, row["framework"], row["base"], row["variant"])
-        if found := [p for p in PRECISIONS if not why_unsupported(*target, p) and devices_for(*target, p)]:
-            served[row["framework"] if row["default"] else f"{row['framework']}:{row['variant']}"] = found
+        tried = [NO_PRECISION] if known.benchmark or row["base"] == "python" else PRECISIONS
+        if found := [p for p in tried if not why_unsupported(*target, p) and devices_for(*target, p)]:
+            label = row["framework"] if row["default"] else f"{row['framework']}:{row['variant']}"
+            served[label] = [precision for precision in found if precision]
     return {
         "kind": "problem",
         "problem": problem.name,
@@ -115,7 +117,7 @@ def _print_problem(row: dict[str, Any], title: str, params: str) -> None:
     print(f"  {params}")
     alike: dict[str, list[str]] = {}
     for target, precisions in row["frameworks"].items():
-        alike.setdefault(" ".join(precisions), []).append(target)
+        alike.setdefault(" ".join(precisions) or "no precision", []).append(target)
     for precisions, targets in alike.items():
         print(f"  {precisions}: {', '.join(targets)}")
 
@@ -126,6 +128,8 @@ def _parameter(known: "KnownProblem", name: str) -> str:
 
     if known.command:
         return name
+    if known.benchmark:
+        return f"{name}={'|'.join(known.benchmark.params[name])}"
     default = known.defaults[name]
     others = "".join(f"|{shown(value)}" for value in known.problem.choices.get(name, ()) if value != default)
     return f"{name}={shown(default)}{others}{' (derived)' if callable(known.problem.params[name]) else ''}"

@@ -5,6 +5,7 @@ import functools
 import json
 from typing import TYPE_CHECKING, Any
 
+from sweepstone.cli.console import note
 from sweepstone.cli.listing import FormatOption, TableOrJson, print_columns
 from sweepstone.cli.options import StoreOption
 from sweepstone.cli.sweep_options import SweepArgument, sweep_options
@@ -21,11 +22,11 @@ def plan(
     *,
     options: dict[str, Any],
 ) -> None:
-    """List a sweep's cells, and what is skipped and why. Runs and installs nothing."""
+    """List a sweep's cells, and what is skipped and why. Measures nothing."""
     from sweepstone.devices import visible_gpus
     from sweepstone.sweep import plan_sweep
 
-    planned = plan_sweep(sweep, **options)
+    planned = plan_sweep(sweep, notify=note, **options)
     has_gpu = planned.device != "cpu" and bool(visible_gpus())
     outlook = [_outlook(cell, planned.device, has_gpu) for cell in planned.cells]
     if output_format is TableOrJson.json:
@@ -45,7 +46,7 @@ def _print_json(planned: "Plan", outlook: list[tuple[str | None, str | None]]) -
     text = functools.cache(json.dumps)
     shared = json.dumps({"runner": planned.runner, "settings": dataclasses.asdict(planned.settings)})[1:-1]
     params: dict[int, str] = {}
-    rows = []
+    rows, commits = [], planned.project.commits if planned.project else {}
     for cell, (device, reason) in zip(planned.cells, outlook, strict=True):
         if id(cell.params) not in params:
             params[id(cell.params)] = json.dumps(cell.params)
@@ -54,7 +55,8 @@ def _print_json(planned: "Plan", outlook: list[tuple[str | None, str | None]]) -
             f'"framework": {text(cell.framework)}, "variant": {text(cell.variant)}, '
             f'"problem": {text(cell.problem)}, "problem_version": {text(cell.problem_version)}, '
             f'"params": {params[id(cell.params)]}, "batch_size": {cell.batch_size}, '
-            f'"precision": {text(cell.precision)}, "device": {text(device)}, '
+            f'"precision": {text(cell.precision or None)}, "device": {text(device)}, '
+            f'"revision": {text(cell.revision)}, "commit": {text(commits.get(cell.revision or ""))}, '
             f'"status": {text("skipped" if reason else None)}, "reason": {text(reason)}, {shared}}}'
         )
     print("[", ",\n ".join(rows), "]", sep="")
@@ -63,7 +65,7 @@ def _print_json(planned: "Plan", outlook: list[tuple[str | None, str | None]]) -
 def _print_table(planned: "Plan", outlook: list[tuple[str | None, str | None]]) -> None:
     rows = []
     for cell, (device, reason) in zip(planned.cells, outlook, strict=True):
-        target, problem, *params, _, _ = cell.name.split(" ")
+        target, (problem, *params, _) = cell.name.partition(" ")[0], cell.workload.split(" ")
         size, where = str(cell.batch_size), device or f"skipped: {reason}"
         rows.append((cell.cell_id, target, problem, " ".join(params), size, cell.precision, where))
     print_columns(("cell", "framework", "problem", "params", "batch", "precision", "device"), rows)

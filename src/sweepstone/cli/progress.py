@@ -62,7 +62,7 @@ class TerminalProgress(Listener):
         self._first_start_s = self._first_start_s or monotonic()
         cell = group[-1]  # The first may be a baseline that has its result.
         self._under_way = share_done * len(group)
-        what = cell.name if len(group) == 1 else " ".join(cell.name.split(" ")[1:-1])
+        what = cell.name if len(group) == 1 else cell.workload
         place = f"group {self._group_numbers[cell.cell_id]}/{self._group_count}, round {number}"
         self._draw(description=units.printable(f"{place}: {what}"))
 

@@ -12,6 +12,7 @@ from sweepstone.cli.sweep_options import sweep_options
 
 if TYPE_CHECKING:
     from sweepstone.active_run import ActiveRun
+    from sweepstone.store import Store
 
 PoolOption = Annotated[str | None, typer.Option(help="Run on the workers of this pool instead of here.")]
 
@@ -32,7 +33,7 @@ def run(
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     from sweepstone.active_run import open_run
 
-    _carry_out(open_run(sweep, options, store, resume, pool), format)
+    _carry_out(open_run(sweep, options, store, resume, pool, note), format)
 
 
 def rerun(
@@ -48,7 +49,21 @@ def rerun(
     from sweepstone.store import Store
 
     opened = Store(store)
-    _carry_out(ActiveRun.rerun(opened, opened.resolve(run), cell, pool), format)
+    active = ActiveRun.rerun(opened, origin := opened.resolve(run), cell, pool)
+    try:
+        _carry_out(active, format)
+    finally:
+        _say_what_changed(opened, origin.run_id, active.run.run_id)
+
+
+def _say_what_changed(store: "Store", old_run: str, new_run: str) -> None:
+    from sweepstone.analysis.changes import context_changes
+    from sweepstone.report.units import printable
+
+    before = {row["cell_id"]: row for row in store.rows("cells", old_run)}
+    for row in store.rows("cells", new_run):
+        if changes := context_changes(before[row["cell_id"]], row):
+            note(printable(f"Changed since {old_run}: {'; '.join(changes)}"))
 
 
 def _carry_out(active: "ActiveRun", format: Format) -> None:

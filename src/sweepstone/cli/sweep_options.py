@@ -7,8 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
-from sweepstone.sweep.options import option_schemas
-from sweepstone.sweep.sweep_file import AXES
+from sweepstone.sweep.options import OPTIONS, option_schemas
 
 SweepArgument = Annotated[
     str | None,
@@ -30,7 +29,7 @@ def _help(schema: dict[str, Any]) -> str:
 
 def _metavar(key: str, schema: dict[str, Any]) -> str:
     first = schema.get("anyOf", [schema])[0]
-    if key in AXES:
+    if key in OPTIONS["matrix"]:
         return "LIST"
     if "enum" in first:
         return "|".join(first["enum"])
@@ -38,7 +37,7 @@ def _metavar(key: str, schema: dict[str, Any]) -> str:
 
 
 def _option(key: str, schema: dict[str, Any]) -> inspect.Parameter:
-    name, is_list = key.removesuffix("_s"), key in (*AXES, "param")
+    name, is_list = key.removesuffix("_s"), key in (*OPTIONS["matrix"], "param")
     flag = name.replace("_", "-")
     kind: Any = list[str] if is_list else str
     flags, metavar = f"--{flag}", "NAME=VALUES" if key == "param" else _metavar(key, schema)

@@ -1,12 +1,14 @@
 """Docker images, built from the Dockerfiles and locks in images/ and tagged by their content."""
 
 import io
+import json
 import re
 import tarfile
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 from docker.errors import APIError, ImageNotFound
 from filelock import FileLock
@@ -15,6 +17,7 @@ from sweepstone.environments import bootstrap
 from sweepstone.environments.engine import LABEL, engine
 from sweepstone.environments.index import served_settings
 from sweepstone.environments.locks import Lock
+from sweepstone.environments.requirements import copies_in
 from sweepstone.environments.tools import BuildError, acquired, until_stopped
 from sweepstone.errors import Notify
 from sweepstone.hashes import short_hash
@@ -28,7 +31,7 @@ _WITH_REQUIREMENTS = """\
 ARG PARENT
 FROM ${{PARENT}}
 COPY extra.txt /opt/sweepstone/extra.txt
-ARG LOCK
+{copies}ARG LOCK
 ARG SETTINGS
 RUN python /opt/sweepstone/install.py --lock /opt/sweepstone/{folder}/$LOCK --settings "$SETTINGS" \
     --requirements-file /opt/sweepstone/extra.txt
@@ -43,11 +46,17 @@ class Recipe:
     device: str = "cpu"
     requirements: Sequence[str] = ()
 
+    @property
+    def copies(self) -> list[Path]:
+        """The folders of local requirements. Their names stand for their content."""
+        return [path for requirement in self.requirements for path in copies_in(requirement)]
+
     @cached_property
     def context(self) -> dict[str, bytes]:
         folder = self.lock.path.parent
         if self.requirements:
-            dockerfile = _WITH_REQUIREMENTS.format(folder=folder.name)
+            copies = "".join(f"COPY {json.dumps([path.name, str(path)])}\n" for path in self.copies)
+            dockerfile = _WITH_REQUIREMENTS.format(folder=folder.name, copies=copies)
             return {"Dockerfile": dockerfile.encode(), "extra.txt": "\n".join(self.requirements).encode()}
         return {path.name: path.read_bytes() for path in sorted(folder.iterdir()) if path.is_file()}
 
@@ -123,6 +132,8 @@ def _build(recipe: Recipe, parent: str, stop: threading.Event | None) -> None:
             entry = tarfile.TarInfo(name)
             entry.size = len(data)
             archive.addfile(entry, io.BytesIO(data))
+        for path in recipe.copies:
+            archive.add(path, path.name, filter=lambda entry: None if entry.name.endswith("/.git") else entry)
     context.seek(0)
 
     output = ""

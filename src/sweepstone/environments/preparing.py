@@ -1,16 +1,25 @@
 """Getting environments ready for a runner. Every venv and image that a cell runs in is built through here."""
 
+import dataclasses
 import os
 import sys
 import threading
+from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
-from sweepstone.environments.locks import Lock
+from sweepstone.environments.locks import Lock, package_name
+from sweepstone.environments.project import ensure_project, modules_of
+from sweepstone.environments.requirements import pinned
 from sweepstone.environments.tools import BuildError
 from sweepstone.environments.venv import ensure_venv
 from sweepstone.errors import Notify, SweepstoneError
 from sweepstone.hashes import short_hash
-from sweepstone.sweep.model import Environment, Runner
+from sweepstone.sweep.model import Environment, Plan, Runner
+
+_FOR_SUITES = ("asv-runner", "pytest", "pytest-benchmark")
 
 
 @dataclass(frozen=True)
@@ -21,14 +30,21 @@ class Prepared:
     python: str
     image_id: str | None = None
     lock_hash: str | None = None
+    #: The folder in which a revision of the project is installed.
+    project: str | None = None
 
 
 class Environments:
     """Each environment is prepared once, whichever thread asks first."""
 
-    def __init__(self, runner: Runner, notify: Notify, stop: threading.Event | None = None) -> None:
+    def __init__(
+        self, runner: Runner, notify: Notify, stop: threading.Event | None = None, plan: Plan | None = None
+    ) -> None:
         self.runner, self.notify, self.stop = runner, notify, stop
-        self._found: dict[tuple[Environment, str], Prepared | SweepstoneError] = {}
+        self._folder, self._project = (plan.folder, plan.project) if plan else (Path(), None)
+        self._has_suites = bool(plan and plan.suites)
+        self._found: dict[Hashable, Prepared | SweepstoneError] = {}
+        self._modules: dict[Hashable, tuple[str, ...]] = {}
         self._mutex = threading.Lock()
 
     def runner_for(self, environment: Environment) -> Runner:
@@ -40,27 +56,58 @@ class Environments:
         # The host's own interpreter is not ours to install into.
         return "venv" if environment.requirements and self.runner == "local" else self.runner
 
-    def prepare(self, environment: Environment, device: str) -> Prepared:
+    def prepare(self, environment: Environment, device: str, revision: str | None = None) -> Prepared:
         """A failure is remembered, and raised again for each cell that it concerns."""
-        key = environment, device
+        shared = self._once((environment, device), partial(self._build, environment, device))
+        if revision is None:
+            return shared
+        return self._once((shared, revision), partial(self._with_project, shared, revision))
+
+    def modules(self, environment: Environment, device: str) -> tuple[str, ...]:
+        """The modules of all revisions. One that a revision lacks must not come from the checkout."""
+        if (key := (environment, device)) not in self._modules:
+            found: set[str] = set()
+            for revision in self._project.commits if self._project else ():
+                with suppress(SweepstoneError):
+                    found |= modules_of(str(self.prepare(environment, device, revision).project))
+            self._modules[key] = tuple(sorted(found))
+        return self._modules[key]
+
+    def _once(self, key: Hashable, build: Callable[[], Prepared]) -> Prepared:
         with self._mutex:
             if key not in self._found:
                 try:
-                    self._found[key] = self._build(environment, device)
+                    self._found[key] = build()
                 except SweepstoneError as error:
                     self._found[key] = error
         if isinstance(found := self._found[key], SweepstoneError):
             raise found.with_traceback(None)
         return found
 
+    def _with_project(self, shared: Prepared, revision: str) -> Prepared:
+        assert self._project is not None
+        source, commit = self._project.source, self._project.commits[revision]
+        site = ensure_project(
+            source, revision, commit, shared.python, shared.image_id, self.notify, self.stop
+        )
+        return dataclasses.replace(shared, project=str(site))
+
+    def _requirements(self, environment: Environment, runner: Runner) -> list[str]:
+        found = [pinned(each, self._folder, runner == "docker") for each in environment.requirements]
+        if self._has_suites and environment.base not in ("python", "command"):
+            lacking = set(_FOR_SUITES) - set(map(package_name, found))
+            found += [pin for pin in Lock.of("python").pins if package_name(pin) in lacking]
+        return found
+
     def _build(self, environment: Environment, device: str) -> Prepared:
-        runner, requirements = self.runner_for(environment), environment.requirements
+        runner = self.runner_for(environment)
         if runner == "local":
             python = environment.python or sys.executable
             if not os.access(python, os.X_OK):
                 raise BuildError(f"the interpreter of {environment.name}, {python}, cannot be run")
             return Prepared(runner, python)
-        if runner == "venv" and environment.base == "command" and not requirements:
+        requirements = self._requirements(environment, runner)
+        if runner == "venv" and environment.base == "command" and not (requirements or self._project):
             return Prepared(runner, sys.executable)  # Starting a program takes no framework.
 
         lock = Lock.of(environment.base, device)

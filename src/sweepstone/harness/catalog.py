@@ -13,6 +13,8 @@ from pathlib import Path
 from sweepstone.harness import problems
 from sweepstone.harness.problem import Problem, collect_problems
 
+USER_MODULE_PREFIX = "sweepstone_user_"
+
 
 @cache
 def builtin_problems() -> dict[str, Problem]:
@@ -25,7 +27,7 @@ def builtin_problems() -> dict[str, Problem]:
 
 
 def _module_name(path: Path) -> str:
-    return "sweepstone_user_" + re.sub(r"\W", "_", path.stem)
+    return USER_MODULE_PREFIX + re.sub(r"\W", "_", path.stem)
 
 
 def make_importable(path: Path, work_dir: Path) -> None:

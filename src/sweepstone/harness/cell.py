@@ -9,6 +9,8 @@ from typing import Any, Literal
 from sweepstone.harness.devices import kinds
 
 PRECISIONS = ("fp64", "fp32", "tf32", "fp16", "bf16", "mixed")
+#: The precision of the framework `python`, and of a suite's benchmarks. It is stored as null.
+NO_PRECISION = ""
 DEVICES = tuple(kinds())
 
 _encode = json.JSONEncoder(sort_keys=True).encode
@@ -21,6 +23,7 @@ STORAGE_TYPE = {
     "fp16": "float16",
     "bf16": "bfloat16",
     "mixed": "float32",
+    NO_PRECISION: "float64",
 }
 
 
@@ -90,7 +93,12 @@ def cell_id(
         problem,
         problem_version,
         batch_size,
-        precision,
+        precision or None,
         canonical(changed_params),
     ]
     return hashlib.sha256(_encode(identity).encode()).hexdigest()[:12]
+
+
+def id_on_axis(plain_id: str, axis: str, value: Any) -> str:
+    """The id of a cell whose sweep has a further axis. It must never change either."""
+    return hashlib.sha256(_encode([plain_id, axis, value]).encode()).hexdigest()[:12]

@@ -26,6 +26,7 @@ class _Mismatch(Exception):
 
 def tolerance_of(problem: Problem, precision: str) -> float:
     if isinstance(problem.tolerance, Mapping):
+        precision = precision or "fp64"  # Python's floats are doubles.
         return problem.tolerance.get(precision, TOLERANCE[precision])
     return problem.tolerance
 

@@ -5,10 +5,11 @@ from pathlib import Path
 from typing import Any
 
 from sweepstone.harness.catalog import builtin_problems, load_problem_file
-from sweepstone.harness.cell import Cell, Measure
+from sweepstone.harness.cell import NO_PRECISION, Cell, Measure
 from sweepstone.harness.command import command_problem
 from sweepstone.harness.frameworks import framework_named
 from sweepstone.harness.problem import Problem
+from sweepstone.harness.suites.benchmark import Benchmark
 
 
 @dataclass(frozen=True)
@@ -34,10 +35,19 @@ class Job:
     restore: list[int] = field(default_factory=list)
     #: Only compute the cell's references, as the environment of this name.
     references_by: str | None = None
+    #: The benchmark of a suite that is the problem.
+    benchmark: Benchmark | None = None
+    #: Only list the benchmarks of this suite.
+    suite_to_list: str | None = None
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Job":
-        return cls(**{**data, "cell": Cell(**data["cell"]), "measure": Measure(**data.get("measure", {}))})
+        parts: dict[str, Any] = {
+            "cell": Cell(**data["cell"]),
+            "measure": Measure(**data.get("measure", {})),
+            "benchmark": data.get("benchmark") and Benchmark(**data["benchmark"]),
+        }
+        return cls(**data | parts)
 
     @classmethod
     def from_shorthand(cls, data: dict[str, Any]) -> "Job":
@@ -46,7 +56,10 @@ class Job:
         base, _, variant = data.pop("framework").partition(":")
         name, problem_file = data.pop("problem"), data.get("problem_file")
         problem = _find_problem(name, problem_file)
-        defaults = {"batch_size": problem.batch_size, "precision": "fp32"}
+        defaults = {
+            "batch_size": problem.batch_size,
+            "precision": NO_PRECISION if base == "python" else "fp32",
+        }
         given = {key: data.pop(key) for key in list(data) if key in Cell.__dataclass_fields__}
         cell = {
             **defaults,

@@ -72,7 +72,7 @@ def _terminate(number: int, frame: object) -> None:
     os._exit(1)
 
 
-def import_framework(base: str, variant: str, preload: bool) -> dict[str, Any]:
+def import_framework(base: str, variant: str, preload: bool, with_pytest: bool = False) -> dict[str, Any]:
     """Import what every repeat needs. This must never touch a device or compute: a fork would not survive."""
     framework = framework_named(base)
     offered = framework.variants[variant]
@@ -81,11 +81,15 @@ def import_framework(base: str, variant: str, preload: bool) -> dict[str, Any]:
         importlib.import_module("numpy.random")
         for module in offered.preload if preload else ():
             importlib.import_module(module)
+        if with_pytest and preload:
+            with suppress(ImportError):  # Its cells will say so.
+                importlib.import_module("sweepstone.harness.suites.pytest_benchmark")
     except Exception as error:
         traceback.print_exc()
         return {"error": f"{base} cannot be imported: {describe_error(error)}"}
     framework.installed_version()
-    packages = {entry.name: entry.version for entry in metadata.distributions() if entry.name}
+    # Of two versions of a package, the first on the path is the one in use.
+    packages = {entry.name: entry.version for entry in reversed([*metadata.distributions()]) if entry.name}
     gc.collect()
     gc.freeze()  # A collection in a child would otherwise copy every page of the parent.
     return {

@@ -10,19 +10,19 @@ from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from time import monotonic
+from types import CoroutineType, GeneratorType
 from typing import Any
 
 from sweepstone.harness import usage
 from sweepstone.harness.catalog import describe_error, make_importable
 from sweepstone.harness.cell import Measure
 from sweepstone.harness.frameworks import framework_named
-from sweepstone.harness.frameworks.base import Uncounted, Unverified
+from sweepstone.harness.frameworks.base import Uncounted
 from sweepstone.harness.guards.repeat import Guards
 from sweepstone.harness.guards.second_draw import NotingCell
 from sweepstone.harness.guards.unfinished import refuse_promises
 from sweepstone.harness.job import Job
 from sweepstone.harness.judge import Judge
-from sweepstone.harness.limits import HostGone, RepeatFailed
 from sweepstone.harness.phase_pass import PhaseLog, add_reports, time_phases
 from sweepstone.harness.phases import recording
 from sweepstone.harness.problem import Problem, Skip, Verdict
@@ -33,78 +33,26 @@ from sweepstone.harness.timing import Readings, Stopwatch, run_for_sensor, sampl
 from sweepstone.harness.trees import map_leaves
 from sweepstone.harness.turns import AskHost, take_turns
 
-_OUT_OF_MEMORY = (
-    "out of memory",
-    "resource_exhausted",
-    "can't allocate memory",
-    "cannot allocate memory",
-    "bad_alloc",
-)
 _STATE_LEAKS = (
     "right on the first call, but not on the last: {}. Reset the step's state in Step(before=...), "
     "or say Step(stateful=True) if it is meant to move on"
 )
 
 
-class _Wrong(Exception):
+class Wrong(Exception):
     def __init__(self, verdict: Verdict) -> None:
         self.verdict = verdict
 
 
-def run_repeat(job: Job, problem: Problem | None = None, ask: AskHost | None = None) -> dict[str, Any]:
-    """The repeat's outcome, ready for JSON. Only an `ok` one holds times. With `ask`, it takes turns."""
-    facts: dict[str, Any] = {}
-    try:
-        if job.references_by:
-            _compute_references(job)
-            return {"status": "ok"}
-        return {"status": "ok", **_Repeat(job, problem, facts).measure(ask), **facts}
-    except Skip as skip:
-        return {**facts, "status": "skipped", "reason": str(skip) or "skipped by the problem"}
-    except Unverified as failure:
-        return {**facts, "status": "wrong", "reason": str(failure), "check": "failed"}
-    except _Wrong as wrong:
-        outcome = {"check": "failed", "check_error": wrong.verdict.error}
-        return {**facts, **outcome, "status": "wrong", "reason": wrong.verdict.reason or "the check failed"}
-    except RepeatFailed as failure:
-        return {**facts, "status": failure.status, "reason": str(failure)}
-    except HostGone:
-        raise
-    except BaseException as error:
-        traceback.print_exc()
-        reason = describe_error(error, [Path(job.problem_file).parent] if job.problem_file else [])
-        if isinstance(error, SystemExit):
-            return {**facts, "status": "crashed", "reason": f"the cell exited early. {reason}"}
-        return {**facts, "status": "oom" if _is_out_of_memory(error) else "error", "reason": reason}
-
-
-def _enter_folder(job: Job) -> References:
+def enter_folder(job: Job) -> References:
     if job.folder:
         os.chdir(job.folder)
+    if "SWEEPSTONE_PROJECT" in os.environ:  # The folder may be the user's checkout.
+        sys.dont_write_bytecode = True
     if job.problem_file and job.cell.work_dir:
         with suppress(OSError):
             make_importable(Path(job.problem_file), Path(job.cell.work_dir))
     return References(Path(job.reference_dir or job.cell.work_dir), job.cell, is_own=bool(job.problem_file))
-
-
-def _compute_references(job: Job) -> None:
-    """For a cell that may run in another environment: that of its inputs, and that of its second draw."""
-    first = _enter_folder(job)
-    if not first.find():
-        problem = job.load_problem()
-        first.compute(problem, job.references_by)
-        if problem.inputs:
-            with suppress(Exception):  # The cell is measured without it.
-                first.for_draw(1).compute(problem, job.references_by)
-
-
-def _is_out_of_memory(error: BaseException) -> bool:
-    text = str(error).lower()
-    return (
-        isinstance(error, MemoryError)
-        or "OutOfMemory" in type(error).__name__
-        or any(sign in text for sign in _OUT_OF_MEMORY)
-    )
 
 
 def _amount(value: Callable[[Any], float | None] | float | None, cell: Any) -> float | None:
@@ -114,12 +62,12 @@ def _amount(value: Callable[[Any], float | None] | float | None, cell: Any) -> f
     return float(amount) if amount else None
 
 
-class _Repeat:
+class Repeat:
     def __init__(self, job: Job, problem: Problem | None, facts: dict[str, Any]) -> None:
         """`facts` collects what is worth storing even if the repeat fails."""
         self.job, self.facts, self.cell = job, facts, job.cell
         cell, self.started_s = job.cell, monotonic()
-        self.references = _enter_folder(job)
+        self.references = enter_folder(job)
         if job.reference_dir and not self.references.find():
             self._compute_reference_apart()
 
@@ -132,6 +80,7 @@ class _Repeat:
         self.judge = Judge(self.problem, cell, self.adapter, self.references)
         self.phases = PhaseLog()
         self.wrapped = False
+        self.inputs: tuple[Any, ...] = ()
 
     def _compute_reference_apart(self) -> None:
         """In another process, to leave this one's heap and thread pools like every other repeat's."""
@@ -173,22 +122,26 @@ class _Repeat:
         return step
 
     def _check(self, watch: Stopwatch, when: str = "{}", moved_on: bool = False) -> Verdict:
+        if self.job.benchmark:  # Its suite does the checking, and may well time the making of an iterator.
+            refuse_promises(watch.result if isinstance(watch.result, GeneratorType | CoroutineType) else None)
+            return Verdict(None)
         refuse_promises(watch.result)
         self.adapter.verify_result(watch.result)
         result = map_leaves(self.adapter.to_numpy, watch.result)
         verdict = (self.judge.verdict_on_later_state if moved_on else self.judge.verdict_on_arrays)(result)
         if verdict.passed is not None and not verdict.passed:
-            raise _Wrong(
+            raise Wrong(
                 dataclasses.replace(verdict, reason=when.format(verdict.reason or "the check failed"))
             )
         if self.problem.metrics and "metrics" not in self.facts:
             self.facts["metrics"] = dict(self.problem.metrics(self.cell, result))
         return verdict
 
-    def measure(self, ask: AskHost | None) -> dict[str, Any]:
+    def measure(self, ask: AskHost | None, step: Step | None = None) -> dict[str, Any]:
+        """A suite's benchmark brings its own `step`."""
         job, adapter = self.job, self.adapter
-        step = self._build()
-        watch = Stopwatch(step.call, self.inputs, adapter, step.set_up())
+        step = step or self._build()
+        watch = self.watch = Stopwatch(step.call, self.inputs, adapter, step.set_up())
         guards = Guards(job, self.judge, watch, step, self.started_s)
         # A wrapped step is compiled or captured as a whole, so it must not see phases being recorded.
         with ExitStack() as stack:
@@ -222,7 +175,7 @@ class _Repeat:
             if job.min_window_s:
                 guards.notes["energy_j"] = "the sensor cannot leave out the set-up between the step's calls"
         inspected = {}
-        if job.first_repeat:
+        if job.first_repeat and not job.benchmark:
             guards.refuse_unfinished_work(readings)
             inspected = self._inspect(step, watch, guards.notes)
             guards.refuse_remembered_answer(readings, self.given)

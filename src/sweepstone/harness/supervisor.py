@@ -16,6 +16,7 @@ from sweepstone.harness import usage
 from sweepstone.harness.command import can_watch_programs, command_problem, signal_name
 from sweepstone.harness.job import Job
 from sweepstone.harness.limits import HostGone, Limits, RepeatFailed
+from sweepstone.harness.outcome import run_repeat
 from sweepstone.harness.processes import (
     LIBC,
     descendant_groups,
@@ -24,7 +25,6 @@ from sweepstone.harness.processes import (
     kill_descendants,
     signal_groups,
 )
-from sweepstone.harness.repeat import run_repeat
 from sweepstone.harness.turns import AskHost
 
 # A child's death shows at once, as the end of its pipe, unless a grandchild holds that open.

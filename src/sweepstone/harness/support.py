@@ -1,5 +1,6 @@
 """Which cells can run. The host asks when it plans, and the harness again before it measures."""
 
+from sweepstone.harness.cell import NO_PRECISION
 from sweepstone.harness.devices import kinds
 from sweepstone.harness.frameworks import framework_named
 from sweepstone.harness.problem import Problem
@@ -13,6 +14,8 @@ def why_unsupported(problem: Problem, framework: str, base: str, variant: str, p
         return f"{problem.name} has no implementation for {framework}"
     if offered.own_implementation and not implementation.for_variant:
         return f"{problem.name} has no implementation for {framework}:{variant}"
+    if precision == NO_PRECISION:
+        return None
     if precision not in offered.precisions:
         return offered.reason or f"{framework} does not compute in {precision}"
     if precision not in implementation.precisions:

@@ -70,6 +70,7 @@ COLUMNS = [
     *standings.COLUMNS,
     "framework",
     "variant",
+    "revision",
     "problem",
     "params",
     "batch_size",

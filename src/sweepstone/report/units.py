@@ -9,6 +9,7 @@ from typing import Any
 
 from sweepstone.harness.catalog import builtin_problems
 from sweepstone.harness.frameworks import builtin_frameworks
+from sweepstone.repository import short_revision
 
 _PREFIXES = {-3: "n", -2: "µ", -1: "m", 0: "", 1: "k", 2: "M", 3: "G", 4: "T", 5: "P"}
 
@@ -55,12 +56,13 @@ def printable(text: str) -> str:
 
 
 def framework_label(row: Mapping[str, Any]) -> str:
-    """`torch`, or `torch:compile` for a variant that is not the default."""
+    """`torch`, `torch:compile` for a variant that is not the default, or `torch@main` at a revision."""
     framework, variant = row["framework"], row.get("variant")
     builtin = builtin_frameworks().get(framework)
     defaults = [builtin] if builtin else builtin_frameworks().values()
     is_default = not isinstance(variant, str) or any(variant == known.default_variant for known in defaults)
-    return str(framework) if is_default else f"{framework}:{variant}"
+    at = f"@{short_revision(revision)}" if isinstance(revision := row.get("revision"), str) else ""
+    return f"{framework}{at}" if is_default else f"{framework}:{variant}{at}"
 
 
 @lru_cache(maxsize=4096)

@@ -10,7 +10,7 @@ from datetime import UTC, datetime
 from functools import cached_property, partial
 from pathlib import Path
 from time import monotonic
-from typing import Self
+from typing import NamedTuple, Self
 
 from sweepstone.devices import visible_gpus
 from sweepstone.devices.cores import cpu_device, physical_cores
@@ -35,6 +35,14 @@ from sweepstone.store.records import CellResult, Row
 from sweepstone.sweep.model import Plan, PlannedCell, Runner
 
 
+class Needs(NamedTuple):
+    """What must be prepared for a cell."""
+
+    framework: str
+    device_kind: str
+    revision: str | None
+
+
 class Host:
     """This host's devices and environments, for one plan. Threads may measure at once, a GPU each."""
 
@@ -51,7 +59,7 @@ class Host:
     ) -> None:
         self.plan, self.worker, self.notify = plan, worker, notify
         self.stop = stop or threading.Event()
-        self.environments = Environments(runner or plan.runner or "venv", notify, self.stop)
+        self.environments = Environments(runner or plan.runner or "venv", notify, self.stop, plan)
         visible = [] if plan.device == "cpu" else visible_gpus()
         # GPUs of one kind only, so that a series does not wander between kinds.
         self.gpus = (
@@ -92,13 +100,14 @@ class Host:
         alone = self.plan.settings.pairing == "none"
         return groups_of(cells, lambda c: c.cell_id if alone or self.skip_reason(c) else self.device_kind(c))
 
-    def environments_for(self, cells: Sequence[PlannedCell]) -> list[tuple[str, str]]:
-        """The frameworks that these cells need here, each with its kind of device."""
-        needed = ((cell.framework, self.device_kind(cell)) for cell in cells if not self.skip_reason(cell))
-        return list(dict.fromkeys(needed))
+    def needs_of(self, cell: PlannedCell) -> Needs:
+        return Needs(cell.framework, self.device_kind(cell), cell.revision)
 
-    def prepare(self, framework: str, kind: str) -> Prepared:
-        return self.environments.prepare(self.plan.environments[framework], kind)
+    def environments_for(self, cells: Sequence[PlannedCell]) -> list[Needs]:
+        return list(dict.fromkeys(self.needs_of(cell) for cell in cells if not self.skip_reason(cell)))
+
+    def prepare(self, framework: str, kind: str, revision: str | None = None) -> Prepared:
+        return self.environments.prepare(self.plan.environments[framework], kind, revision)
 
     def start_parents(self, group: Group) -> None:
         """Start a group's parents ahead of time, unless measuring has begun."""
@@ -121,7 +130,7 @@ class Host:
             kind, runner = self.device_kind(cell), self._runner(cell)
             row |= {"runner": runner, "device": kind, "threads": self._threads(kind)}
             try:
-                rows[cell.cell_id] = row | {"image_id": self.prepare(cell.framework, kind).image_id}
+                rows[cell.cell_id] = row | {"image_id": self.prepare(*self.needs_of(cell)).image_id}
             except SweepstoneError as error:
                 results[cell.cell_id] = failure(row, error)
         if ready := [cell for cell in group if cell.cell_id in rows]:
@@ -173,8 +182,11 @@ class Host:
 
     def _key(self, cell: PlannedCell, device: Device) -> ParentKey:
         owner = cell.cell_id if self.plan.settings.isolation == "spawn" else None
-        prepared = self.prepare(cell.framework, device.kind)
-        return ParentKey(prepared, cell.base, cell.variant, device, self._threads(device.kind), owner)
+        prepared = self.prepare(cell.framework, device.kind, cell.revision)
+        modules = self.environments.modules(self.plan.environments[cell.framework], device.kind)
+        return ParentKey(
+            prepared, cell.base, cell.variant, device, self._threads(device.kind), owner, modules
+        )
 
     @contextmanager
     def _parents(self) -> Iterator[Parents]:
@@ -233,6 +245,7 @@ class Host:
             reference_dir=str(references) if cell.has_reference else None,
             min_window_s=monitor_for(device).min_window_s,
             gpu_uuid=device.uuid,
+            benchmark=cell.benchmark,
         )
 
 

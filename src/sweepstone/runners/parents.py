@@ -49,6 +49,8 @@ class ParentKey:
     threads: int
     #: The one cell that it serves, under `isolation: spawn`.
     owner: Hashable = None
+    #: The names that are imported from `prepared.project`, and from nowhere else.
+    modules: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -88,6 +90,7 @@ class Parent:
     def run(self, job: Job, turns: list[str] | None = None) -> Outcome:
         """Run a whole repeat. With the two pipes for `turns`, only start it."""
         request = {**vars(job), "cell": vars(job.cell), "measure": vars(job.measure), "turns": turns}
+        request["benchmark"] = job.benchmark and vars(job.benchmark)
         try:
             return self._channel.ask(request, job.measure.timeout_s + ANSWER_GRACE_S, self.surroundings.stop)
         except TimeoutError:
@@ -107,6 +110,7 @@ class Parent:
         self._channel, self.is_open = self._connect(), True
         try:
             request = {"base": key.base, "variant": key.variant, "preload": preload}
+            request["with_pytest"] = bool(self.surroundings.plan.suites)
             hello = self._channel.ask(request, IMPORT_TIMEOUT_S, self.surroundings.stop)
             if "error" in hello:
                 hint = f". Install sweepstone[{key.base}]" if key.prepared.runner == "local" else ""
@@ -128,7 +132,14 @@ class Parent:
         prepared, harness = key.prepared, staged_harness()
         access = kinds()[key.device.kind].access(key.device)
         variables = self._variables()
-        variables["PYTHONPATH"] = module_path(str(harness), prepared.runner, around.plan.pass_env)
+        first = [str(harness)]
+        if prepared.project:
+            first += [str(harness / "sweepstone/harness/startup"), prepared.project]
+            variables |= {
+                "SWEEPSTONE_PROJECT": prepared.project,
+                "SWEEPSTONE_PROJECT_MODULES": " ".join(key.modules),
+            }
+        variables["PYTHONPATH"] = module_path(os.pathsep.join(first), prepared.runner, around.plan.pass_env)
         if prepared.runner != "docker":
             path = os.pathsep.join([str(Path(prepared.python).parent), variables.get("PATH", os.defpath)])
             return ProcessChannel(prepared.python, {**variables, **access.variables, "PATH": path})
@@ -140,6 +151,7 @@ class Parent:
         variables = {name: value for name, value in variables.items() if name not in access.variables}
         (around.scratch / "home").mkdir(exist_ok=True)
         mounts = {harness: False, around.scratch: True, around.references: True}
+        mounts |= {Path(prepared.project): False} if prepared.project else {}
         limit = around.plan.settings.memory_limit
         settings = container_settings(mounts, limit and limit * around.most_alive) | dict(access.container)
         return ContainerChannel(prepared, variables, settings, around.run_id)

@@ -82,7 +82,7 @@ def _result(
         }
         # The baseline is in doubt only if no comparison with it is firm.
         margin = ratio.margin if rival in ratios else min(other.margin for other in ratios.values())
-    peak = ceiling(rival) if row["gflop_per_s"] else None
+    peak = ceiling(rival) if row["gflop_per_s"] and row["precision"] else None
     explanation = explain(row, outcomes, rival.observations, peak, margin, group.settings.resolution)
     notes = explanation.notes | ({"pairing": group.obstacle} if ratios and group.obstacle else {})
     row |= explanation.columns | {"flags": explanation.flags, "notes": to_json(redact_texts(notes))}

@@ -31,6 +31,9 @@ class Run:
     pool: str | None = None
     #: The sweep's `file`, if it had one, and the `options` that it was launched with.
     source: dict[str, Any] | None = None
+    #: The digests under which `files/` has its sweep file, and each of its problem files and other files.
+    sweep_file: str | None = None
+    files: dict[str, str] | None = None
 
 
 def new_run_id(started_at: datetime) -> str:

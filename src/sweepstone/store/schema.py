@@ -45,7 +45,7 @@ CELLS = pa.schema(
         *_columns(_COUNT, "peak_host_bytes peak_device_bytes"),
         *_columns(_TEXT, "pairing baseline_cell_id"),
         *_columns(_REAL, "relative_time relative_time_ci_low relative_time_ci_high"),
-        *_columns(_TEXT, "stopped_by"),
+        *_columns(_TEXT, "stopped_by revision commit"),
     ]
 )
 

@@ -1,17 +1,19 @@
 """From axes to cells."""
 
+import dataclasses
 import itertools
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 from sweepstone.errors import InputError
 from sweepstone.harness.catalog import describe_error
-from sweepstone.harness.cell import Cell, cell_id
+from sweepstone.harness.cell import NO_PRECISION, Cell, cell_id, id_on_axis
 from sweepstone.harness.problem import Problem, Skip
 from sweepstone.harness.support import devices_for, why_not_on, why_unsupported
+from sweepstone.repository import short_revision
 from sweepstone.sweep.commands import fill
 from sweepstone.sweep.exclusion import Exclusions
 from sweepstone.sweep.matrix import Block, Matrix
@@ -32,14 +34,30 @@ def expand(matrix: Matrix, exclusions: Exclusions, device: str, folder: Path) ->
     return [cell for variants in found.values() for cells in variants.values() for cell in cells.values()]
 
 
+def at_revisions(cells: list[PlannedCell], revisions: Iterable[str], is_axis: bool) -> list[PlannedCell]:
+    def at(cell: PlannedCell, revision: str) -> PlannedCell:
+        if not is_axis:
+            return dataclasses.replace(cell, revision=revision)
+        name = cell.name.replace(" ", f"@{short_revision(revision)} ", 1)
+        return dataclasses.replace(
+            cell, revision=revision, name=name, cell_id=id_on_axis(cell.cell_id, "revision", revision)
+        )
+
+    return [at(cell, revision) for cell in cells for revision in revisions]
+
+
 def _cells(
     block: Block, known: KnownProblem, exclusions: Exclusions | None, device: str, folder: Path
 ) -> Iterator[PlannedCell]:
     problem, axes, choices = known.problem, block.axes_of(known), block.params_of(known)
     version = str(problem.version)
-    columns = [
-        (precision, target, target.label, *_support(problem, target, precision, device))
+    pairs = dict.fromkeys(
+        (NO_PRECISION if known.benchmark or target.base == "python" else precision, target)
         for precision, target in itertools.product(axes["precision"], axes["framework"])
+    )
+    columns = [
+        (precision, target, target.label, *_support(known, target, precision, device))
+        for precision, target in pairs
     ]
     for values in itertools.product(*choices.values()):
         given = dict(zip(choices, values, strict=True))
@@ -61,12 +79,13 @@ def _cells(
                 yield PlannedCell(
                     cell_id(framework, variant, problem.name, version, size, precision, changed | before),
                     *(framework, base, variant, problem.name, version, own, size, precision),
-                    name=f"{label} {shown} b{size} {precision}",
+                    name=f"{label} {shown} b{size} {precision}".rstrip(),
                     devices=devices,
                     skip_reason=reason or _validate(problem, cell),
                     has_reference=problem.reference is not None,
                     problem_file=known.file,
                     command=command,
+                    benchmark=known.benchmark,
                 )
         except (Exception, SystemExit) as error:  # From the problem's own defaults or `validate`.
             cause = str(error) if isinstance(error, ValueError) else describe_error(error, [folder])
@@ -85,9 +104,12 @@ def _filled(
 
 
 def _support(
-    problem: Problem, target: Target, precision: str, device: str
+    known: KnownProblem, target: Target, precision: str, device: str
 ) -> tuple[tuple[str, ...], str | None]:
     """The devices that can run a combination, and the reason to skip it."""
+    if known.benchmark and known.benchmark.skip_reason:
+        return (), known.benchmark.skip_reason
+    problem = known.problem
     combination = (problem, target.framework, target.base, target.variant, precision)
     if reason := why_unsupported(*combination):
         return (), reason

@@ -30,7 +30,8 @@ class Block:
 
     def params_of(self, problem: KnownProblem) -> Values:
         given = self.params.get(problem, {})
-        return {name: given[name].value for name in problem.defaults if name in given}
+        every = problem.benchmark.params if problem.benchmark else {}
+        return every | {name: given[name].value for name in problem.defaults if name in given}
 
     def axes_of(self, known: KnownProblem) -> Values:
         return {
@@ -53,7 +54,7 @@ class Block:
 def read_axes(axes: Axes, names: Names, *, any_variant: bool = False) -> Values:
     values = {axis: getattr(axes, axis) for axis in AXES}
     values["framework"] = [t for node in axes.framework for t in names.targets(node, any_variant=any_variant)]
-    values["problem"] = [names.problem(node) for node in axes.problem]
+    values["problem"] = [known for node in axes.problem for known in names.problems_like(node)]
     return {axis: list(dict.fromkeys(found)) for axis, found in values.items() if found}
 
 
@@ -76,10 +77,14 @@ def owners(
 
 
 class Matrix:
-    def __init__(self, sweep: SweepFile, options: Options, names: Names) -> None:
+    def __init__(self, sweep: SweepFile, options: Options, names: Names, revisions: int = 1) -> None:
         self.names, place = names, sweep.matrix.node.place or sweep.node.place
         params = self._read_params(sweep.params)
         written, self.chosen = read_axes(sweep.matrix, names), read_axes(options.sweep.matrix, names)
+        if suites := [known for known in names.problems.values() if known.benchmark]:
+            python = names.targets(Node("python", place), any_variant=False)
+            written.setdefault("framework", python)
+            written.setdefault("problem", suites)
         self.axes = written | self.chosen
         for axis in ("framework", "problem"):
             if axis not in self.axes:
@@ -96,7 +101,7 @@ class Matrix:
         self.blocks = [self.main] + [
             Block(b.place, b.axes, _merged(b.axes["problem"], params, b.params, replaced)) for b in included
         ]
-        self._check()
+        self._check(revisions)
 
     def _read_params(self, entries: dict[str, Node]) -> Params:
         params: Params = {}
@@ -149,8 +154,8 @@ class Matrix:
             )
         return Block(entry.node.place, axes, params)
 
-    def _check(self) -> None:
-        if (total := sum(block.size() for block in self.blocks)) > MAX_CELLS:
+    def _check(self, revisions: int) -> None:
+        if (total := revisions * sum(block.size() for block in self.blocks)) > MAX_CELLS:
             count = f"{total:,}" if total < 10**18 else "over 10^18"
             raise InputError(
                 f"{max(self.blocks, key=Block.size).place}: the sweep has {count} cells before `exclude`, "

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from sweepstone.harness.devices import kinds
+from sweepstone.harness.suites.benchmark import Benchmark
 from sweepstone.harness.support import why_not_on
 from sweepstone.sweep.sections import Schedule, Settings
 
@@ -24,6 +25,14 @@ class Environment:
     image: str | None = None
     #: An absolute path, with links unresolved: a virtual environment's interpreter is one.
     python: str | None = None
+
+
+@dataclass(frozen=True)
+class Project:
+    #: A URL, or an absolute path.
+    source: str
+    #: The full hash of each revision, under its name as it was typed.
+    commits: dict[str, str]
 
 
 @dataclass(frozen=True)
@@ -49,13 +58,22 @@ class PlannedCell:
     problem_file: str | None = None
     #: A command's arguments, with placeholders filled in.
     command: tuple[str, ...] | None = None
+    #: The project's revision, as in `Project.commits`.
+    revision: str | None = None
+    #: The benchmark of a suite that is its problem.
+    benchmark: Benchmark | None = None
+
+    @property
+    def workload(self) -> str:
+        """Its name without the framework and the precision: what its group shares."""
+        return self.name.partition(" ")[2].removesuffix(f" {self.precision}")
 
     def device_on(self, wanted: str, has_gpu: bool) -> str:
         """The kind of device that a host gives this cell, when the sweep's `device` is `wanted`."""
         if wanted != "auto":
             return wanted
-        # Nothing can verify where a command runs, so it is given a GPU only when the sweep asks for one.
-        usable = self.devices if has_gpu and self.command is None else ()
+        # Nothing can verify where a command or a suite runs, so they get a GPU only when the sweep asks.
+        usable = self.devices if has_gpu and self.command is None and not self.benchmark else ()
         return next((kind for kind in usable if kind in GPUS), "cpu")
 
     def skip_reason_on(self, wanted: str, has_gpu: bool) -> str | None:
@@ -95,3 +113,8 @@ class Plan:
     pass_env: tuple[str, ...] = ()
     #: The Prefect notification block that hears of a scheduled run's regressions, as `type/name`.
     notify: str | None = None
+    project: Project | None = None
+    #: The folders and files of `suites`, whose contents are among `files`.
+    suites: tuple[str, ...] = ()
+    #: The SHA-256 of each problem file, module and other file.
+    digests: dict[str, str] = field(default_factory=dict)

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, NamedTuple
 
 from sweepstone.harness.catalog import builtin_problems
 from sweepstone.harness.frameworks import builtin_frameworks, framework_named, framework_spellings
 from sweepstone.harness.problem import Problem
+from sweepstone.harness.suites.benchmark import Benchmark
 from sweepstone.sweep.nodes import Node, shorten, unknown
 from sweepstone.sweep.values import as_written, choice, text
 
@@ -53,6 +55,7 @@ class KnownProblem:
     command: Sequence[Node] = ()
     #: The same for its set-up.
     before: Sequence[Node] = ()
+    benchmark: Benchmark | None = None
 
     @property
     def name(self) -> str:
@@ -73,7 +76,9 @@ class Names:
         if not re.fullmatch(r"\w[\w.+-]{0,99}", name):
             message = f"{shorten(name)!r} cannot name an environment. Use letters, digits and _ . + -"
             raise node.error(message, at_key=True)
-        if name.lower() in framework_spellings():
+        if name.lower() == "python" and self.bases.get("python") == "python":
+            del self.bases["python"]  # A sweep's own environment of this name wins.
+        elif name.lower() in framework_spellings():
             raise _taken(name, "a built-in framework", node)
         if name.lower() in map(str.lower, self.bases):
             raise _taken(name, "another environment", node)
@@ -104,6 +109,12 @@ class Names:
         elif not (chosen := [v for v in variants if v.replace("_", "-") == variant]):
             raise node.error(unknown(f"{name} variant", variant, [*variants, "all"]))
         return [Target(name, each, self.bases[name]) for each in chosen]
+
+    def problems_like(self, node: Node) -> list[KnownProblem]:
+        """One problem, or those of the suites' benchmarks that a pattern such as `parse.*` matches."""
+        pattern = text(node, "a problem")
+        found = [p for name, p in self.problems.items() if p.benchmark and fnmatchcase(name, pattern)]
+        return found if found and pattern not in self.problems else [self.problem(node)]
 
     def problem(self, node: Node) -> KnownProblem:
         return self.problems[choice(node, "problem", self.problems)]

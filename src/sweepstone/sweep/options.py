@@ -11,14 +11,14 @@ from sweepstone.sweep.sweep_file import AXES, MEASURE, SweepFile, sweep_schema
 from sweepstone.sweep.values import split_commas
 
 #: The keys that are also options, by section. An option's name leaves out the unit `_s`.
-OPTIONS = {"matrix": AXES, "": ("device", "runner", "name"), "measure": MEASURE}
+OPTIONS = {"matrix": (*AXES, "revision"), "": ("device", "runner", "name"), "measure": MEASURE}
 _KEYS = {name: key for keys in OPTIONS.values() for key in keys for name in (key, key.removesuffix("_s"))}
 
 
 def option_schemas() -> dict[str, dict[str, Any]]:
     """Each option's JSON Schema, under its key. The command line and Prefect's form are drawn from these."""
     schema = sweep_schema()
-    sections = {"matrix": schema["$defs"]["Axes"], "": schema, "measure": schema["$defs"]["Settings"]}
+    sections = {"matrix": schema["$defs"]["MatrixAxes"], "": schema, "measure": schema["$defs"]["Settings"]}
     return {key: sections[name]["properties"][key] for name, keys in OPTIONS.items() for key in keys}
 
 

@@ -20,9 +20,9 @@ from sweepstone.sweep.sent_files import relative
 _STAND_IN_NOTE = "A sweep is planned without its frameworks, so keep what depends on one inside `build`."
 
 
-def add_problem_files(files: list[str], folder: Path, names: Names) -> set[str]:
+def add_problem_files(files: list[str], folder: Path, names: Names, has_project: bool) -> set[str]:
     """Add the files' problems to `names`, and return the modules that they need."""
-    stand_ins.install()
+    stand_ins.install(has_project)
     needs: dict[str, set[str]] = {}
     for file in files:
         problems, modules = _load(file, folder)

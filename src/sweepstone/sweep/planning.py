@@ -5,25 +5,28 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from sweepstone.errors import InputError, unknown_name
+from sweepstone.errors import InputError, Notify, unknown_name
+from sweepstone.harness.suites.benchmark import Benchmark
 from sweepstone.paths import CONFIGS
 from sweepstone.sweep.commands import as_problem
 from sweepstone.sweep.document import read_document
 from sweepstone.sweep.exclusion import Exclusions
-from sweepstone.sweep.expansion import expand
+from sweepstone.sweep.expansion import at_revisions, expand
 from sweepstone.sweep.matrix import Matrix
-from sweepstone.sweep.model import Environment, Plan, PlannedCell, Settings
+from sweepstone.sweep.model import Environment, Plan, PlannedCell, Project, Settings
 from sweepstone.sweep.names import Names
 from sweepstone.sweep.nodes import Node
 from sweepstone.sweep.options import Options
 from sweepstone.sweep.own_problems import add_problem_files
+from sweepstone.sweep.revisions import project_spec, read_project, without_the_projects
 from sweepstone.sweep.sent_files import digests, read_files, require_small
 from sweepstone.sweep.subprocess_planning import in_subprocess
+from sweepstone.sweep.suites import add_benchmarks, read_suites
 from sweepstone.sweep.sweep_file import MEASURE, SweepFile
 
 T = TypeVar("T")
@@ -36,20 +39,32 @@ def bundled_sweeps() -> list[str]:
     return sorted(path.stem for path in CONFIGS.glob("*.yaml"))
 
 
-def plan_sweep(sweep: Sweep = None, *, folder: str | os.PathLike[str] | None = None, **options: Any) -> Plan:
-    """Check a sweep and expand it to its cells. Nothing is installed or measured.
+def plan_sweep(
+    sweep: Sweep = None,
+    *,
+    folder: str | os.PathLike[str] | None = None,
+    commits: Mapping[str, str] | None = None,
+    notify: Notify = lambda message: None,
+    **options: Any,
+) -> Plan:
+    """Check a sweep and expand it to its cells. It installs nothing, unless it must list `suites`.
 
     `sweep` is a file, the name of a bundled sweep, a mapping of a file's shape, or None for options alone.
-    `folder` replaces the folder that the sweep's paths start from. Wrong input raises `InputError`.
+    `folder` replaces the folder that the sweep's paths start from, and `commits` say what revisions stand
+    for. Wrong input raises `InputError`.
     """
     chosen = Options(options)
     read = chosen.applied_to(_open(sweep, folder))
-    return _with_names(read, partial(_plan, read, chosen))
+    project, is_axis = read_project(read, chosen.sweep.matrix.revision, commits or {})
+    benchmarks = _benchmarks(read, chosen, project, notify)
+    return _with_names(read, benchmarks, partial(_plan, read, chosen, project, is_axis))
 
 
 def names_in(sweep: Sweep, describe: Callable[[Names], T]) -> T:
     """What `describe` makes of a sweep's frameworks and problems. It and its result must pickle."""
-    return _with_names(_open(sweep, None), describe)
+    read = _open(sweep, None)
+    project = read_project(read, [], {})[0] if read.suites.items() else None
+    return _with_names(read, _benchmarks(read, Options({}), project, lambda message: None), describe)
 
 
 def _open(sweep: Sweep, folder: str | os.PathLike[str] | None) -> SweepFile:
@@ -82,31 +97,72 @@ def _find(given: str) -> tuple[Path, str]:
     raise InputError(unknown_name("sweep", given, [*bundled_sweeps(), *map(str, Path().glob("*.y*ml"))]))
 
 
-def _with_names(sweep: SweepFile, use: Callable[[Names], T]) -> T:
+def _benchmarks(
+    sweep: SweepFile, options: Options, project: Project | None, notify: Notify
+) -> list[Benchmark]:
+    """The suites' benchmarks, as the sweep's first framework lists them."""
+    folder = Path(sweep.folder)
+    suites, files = read_suites(sweep.suites, folder)
+    if not suites:
+        return []
+    from sweepstone.runners.suites import benchmarks_of
+
+    files |= read_files(sweep.files, folder, with_folders=True)
+    require_small(files, folder)
+    names, typed = _frameworks(sweep, {}), options.sweep.matrix.framework or sweep.matrix.framework
+    targets = [target for node in typed for target in names.targets(node, any_variant=False)]
+    name = next((target.framework for target in targets if target.base != "command"), "python")
+    setting = Plan(
+        *(str(sweep.name), [], folder, {}, "", sweep.measure, "cpu", sweep.runner),
+        environments=_environments(sweep, [name]),
+        files=tuple(files),
+        pass_env=tuple(sweep.pass_env),
+        project=project,
+        suites=tuple(suites),
+        digests=digests(files, folder),
+    )
+    if not (found := benchmarks_of(setting, notify)):
+        raise sweep.suites.error(
+            "no benchmark is here: no test uses `benchmark`, and no function is named time_…"
+        )
+    return found
+
+
+def _with_names(sweep: SweepFile, benchmarks: list[Benchmark], use: Callable[[Names], T]) -> T:
     files = read_files(sweep.problems, Path(sweep.folder), with_folders=False)
     require_small(files, Path(sweep.folder))
-    work = partial(_define, sweep, files, use)
+    work = partial(_define, sweep, files, benchmarks, use)
     return in_subprocess(work, sweep.problems, list(files)) if files else work()
 
 
-def _define(sweep: SweepFile, files: dict[str, Node], use: Callable[[Names], T]) -> T:
+def _frameworks(sweep: SweepFile, files: dict[str, Node]) -> Names:
     names = Names(files)
     for name, environment in sweep.environments.items():
         names.add_environment(name, environment.base, environment.node)
+    return names
+
+
+def _define(
+    sweep: SweepFile, files: dict[str, Node], benchmarks: list[Benchmark], use: Callable[[Names], T]
+) -> T:
+    names = _frameworks(sweep, files)
     if files:
-        names.modules = sorted(add_problem_files(list(files), Path(sweep.folder), names))
+        names.modules = sorted(add_problem_files(list(files), Path(sweep.folder), names, bool(sweep.project)))
     for name, command in sweep.commands.items():
         names.require_new_problem(name, command.node)
         names.problems[name] = as_problem(name, command.run, command.before)
+    add_benchmarks(benchmarks, names, sweep.suites)
     return use(names)
 
 
-def _plan(sweep: SweepFile, options: Options, names: Names) -> Plan:
+def _plan(sweep: SweepFile, options: Options, project: Project | None, is_axis: bool, names: Names) -> Plan:
     folder = Path(sweep.folder)
     files = read_files(sweep.files, folder, with_folders=True)
-    sent = dict.fromkeys(names.modules, sweep.problems) | names.files | files
+    suites, suite_files = read_suites(sweep.suites, folder)
+    modules = without_the_projects(names.modules, folder, project)
+    sent = dict.fromkeys(modules, sweep.problems) | names.files | files | suite_files
     require_small(sent, folder)
-    matrix = Matrix(sweep, options, names)
+    matrix = Matrix(sweep, options, names, len(project.commits) if project else 1)
     exclusions = Exclusions(sweep.exclude, matrix)
     cells = expand(matrix, exclusions, sweep.device, folder)
     exclusions.require_matches()
@@ -114,8 +170,12 @@ def _plan(sweep: SweepFile, options: Options, names: Names) -> Plan:
         exclude = sweep.entries(sweep.node)["exclude"]
         raise exclude.error("exclude removes every cell, so there is nothing to run", at_key=True)
 
-    own = {name: {key: value for key, value in entry if value} for name, entry in sweep.environments.items()}
-    used = {name: own.get(name, {"base": name}) for name in dict.fromkeys(cell.framework for cell in cells)}
+    if project:
+        cells = at_revisions(cells, project.commits, is_axis)
+
+    own, frameworks = _own_environments(sweep), dict.fromkeys(cell.framework for cell in cells)
+    meaning: dict[str, Any] = {"environments": {name: own.get(name, {"base": name}) for name in frameworks}}
+    meaning |= {"files": digests(sent, folder)} | ({"commits": project.commits} if project else {})
     spec = {
         **dict(sweep),
         **matrix.spec(),
@@ -124,24 +184,40 @@ def _plan(sweep: SweepFile, options: Options, names: Names) -> Plan:
         "files": sorted(files),
         "commands": {name: command.spec() for name, command in sweep.commands.items()},
         "environments": own,
+        "project": project and project_spec(project, is_axis),
+        "suites": suites,
     }
+    if project and is_axis:
+        spec["matrix"]["revision"] = list(project.commits)
     return Plan(
         name=str(sweep.name),
         cells=cells,
         folder=folder,
         spec=json.loads(json.dumps({key: v for key, v in spec.items() if v}, default=dataclasses.asdict)),
-        fingerprint=_fingerprint(sweep, cells, environments=used, files=digests(sent, folder)),
+        fingerprint=_fingerprint(sweep, cells, **meaning),
         settings=sweep.measure,
         device=sweep.device,
         runner=sweep.runner,
-        environments={name: _located(Environment(name, **keys), folder) for name, keys in used.items()},
+        environments=_environments(sweep, frameworks),
         schedule=sweep.schedule,
         problem_files=tuple(names.files),
-        modules=tuple(names.modules),
-        files=tuple(sorted(files)),
+        modules=tuple(modules),
+        files=tuple(sorted(files | suite_files)),
         pass_env=tuple(sweep.pass_env),
         notify=sweep.notify,
+        project=project,
+        suites=tuple(suites),
+        digests=meaning["files"],
     )
+
+
+def _own_environments(sweep: SweepFile) -> dict[str, dict[str, Any]]:
+    return {name: {key: value for key, value in entry if value} for name, entry in sweep.environments.items()}
+
+
+def _environments(sweep: SweepFile, frameworks: Iterable[str]) -> dict[str, Environment]:
+    own, folder = _own_environments(sweep), Path(sweep.folder)
+    return {name: _located(Environment(name, **own.get(name, {"base": name})), folder) for name in frameworks}
 
 
 def _located(environment: Environment, folder: Path) -> Environment:

@@ -18,7 +18,7 @@ def relative(path: Path, folder: Path) -> str:
     return Path(os.path.relpath(path, folder)).as_posix()
 
 
-def _matches(node: Node, folder: Path) -> list[Path]:
+def matches(node: Node, folder: Path) -> list[Path]:
     """What a path or a pattern names."""
     given = os.path.expanduser(text(node, "a file"))
     # An accent can be stored in two ways, which look the same.
@@ -36,7 +36,7 @@ def read_files(node: Node, folder: Path, *, with_folders: bool) -> dict[str, Nod
     """Each file, with the node that names it or its folder."""
     found = {}
     for item in node.items():
-        for match in _matches(item, folder):
+        for match in matches(item, folder):
             for path in _walk(match) if with_folders and match.is_dir() else [match]:
                 if not path.is_file():
                     raise item.error(

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from sweepstone.harness.catalog import USER_MODULE_PREFIX
 from sweepstone.harness.frameworks import builtin_frameworks
 from sweepstone.paths import PACKAGE
 
@@ -38,8 +39,16 @@ def _is_replaced(name: str) -> bool:
     return not spec or (top in builtin_frameworks() and top != "command" and not is_users(str(spec.origin)))
 
 
-def install() -> None:
-    """From now on this process imports stand-ins. It must be one that only plans."""
+def _is_problem_file(namespace: Any) -> bool:
+    return str((namespace or {}).get("__name__")).startswith(USER_MODULE_PREFIX)
+
+
+def install(has_project: bool) -> None:
+    """From now on this process imports stand-ins. It must be one that only plans.
+
+    A project's checkout may be unbuilt or broken, while a cell imports an installed revision. So with a
+    project, whatever a problem file fails to import gets a stand-in too.
+    """
     real_import, real_import_module = builtins.__import__, importlib.import_module
 
     def import_(
@@ -47,7 +56,16 @@ def install() -> None:
     ) -> Any:
         if level == 0 and _is_replaced(name):
             return StandIn(name if fromlist else name.partition(".")[0])
-        return real_import(name, globals, locals, fromlist, level)
+        try:
+            module = real_import(name, globals, locals, fromlist, level)
+            for attribute in fromlist if has_project and fromlist and "*" not in fromlist else ():
+                if _is_problem_file(globals):
+                    getattr(module, attribute)
+        except Exception:
+            if not (has_project and _is_problem_file(globals)):
+                raise
+            return StandIn(name if fromlist else name.partition(".")[0])
+        return module
 
     def import_module(name: str, package: str | None = None) -> Any:
         return StandIn(name) if _is_replaced(name) else real_import_module(name, package)

@@ -32,7 +32,7 @@ AXES = ("framework", "problem", "batch_size", "precision")
 MEASURE = tuple(field.name for field in dataclasses.fields(Settings))
 #: Advice for a key that is known, but not where it was found.
 _MISPLACED = {
-    **dict.fromkeys(AXES, "Indent it under `matrix:`."),
+    **dict.fromkeys((*AXES, "revision"), "Indent it under `matrix:`."),
     **dict.fromkeys(MEASURE, "Indent it under `measure:`."),
     **dict.fromkeys(("cron", "timezone"), "Indent it under `schedule:`."),
     **dict.fromkeys(("params", "include", "exclude"), "Move it to the top level."),
@@ -118,6 +118,11 @@ class Axes(Section, title="matrix"):
     """Precisions, such as fp32 and bf16. One that a framework lacks is skipped. Default: fp32."""
 
 
+class MatrixAxes(Axes, title="matrix"):
+    revision: Annotated[Many[Text], one_or_list(str | float, _axis)] = []
+    """Revisions of the project: branches, tags, commits or working-tree."""
+
+
 class Entry(Axes, title="an entry of include or exclude", extra="allow"):
     params: dict[str, Annotated[Node, as_written(Any)]] = {}
     """Parameters. They may also stand beside the axes."""
@@ -177,10 +182,26 @@ class Command(Section, title="a command"):
         return words if self.before else words["run"]
 
 
+class OwnProject(Section, title="project"):
+    source: Text
+    """A git repository, by path or URL."""
+    revision: Text | None = None
+    """The one revision to measure. Default: the working tree, or a URL's default branch."""
+    commits: Named[Text] = {}
+    """The commit that each revision stands for. A stored run fixes them here."""
+
+    @classmethod
+    def entries(cls, node: Node) -> Mapping[str, Node]:
+        keys = super().entries(node) if isinstance(node.value, dict) else {"source": node}
+        if "source" not in keys:
+            raise node.error("a project needs its `source`, a path or a URL", at_key=True)
+        return keys
+
+
 class SweepFile(Section, title="a sweep"):
     name: Text | None = None
     """The sweep's name in the store. Default: the file's name."""
-    matrix: Axes = Field(default_factory=lambda: Axes.model_validate(Node(None, "")))
+    matrix: MatrixAxes = Field(default_factory=lambda: MatrixAxes.model_validate(Node(None, "")))
     """Every combination of these axes is a cell."""
     params: Named[Annotated[Node, as_written(dict[str, Any] | None)]] = {}
     """Parameters per problem. A list is one more axis."""
@@ -199,6 +220,10 @@ class SweepFile(Section, title="a sweep"):
     """Files, folders or patterns that go with the sweep to containers and workers."""
     commands: Named[Annotated[Command, BeforeValidator(lambda node: node, Command | Arguments)]] = {}
     """Programs to measure, each as a list of arguments, or with `run` and `before`."""
+    project: Annotated[OwnProject | None, BeforeValidator(lambda node: node, OwnProject | str)] = None
+    """A git repository that is installed into each cell's environment."""
+    suites: Paths
+    """Folders or files of pytest-benchmark or asv benchmarks, each of which becomes a problem."""
     environments: Named[OwnEnvironment] = {}
     """Further frameworks, each derived from a built-in one."""
     schedule: Annotated[Schedule | None, BeforeValidator(_schedule, Schedule | str)] = None

@@ -135,6 +135,8 @@ class Adapter:
 
     def verify_result(self, result: Any) -> None:
         cell = self.cell
+        if not cell.precision:
+            return
         arrays = [info for leaf in leaves(result) if (info := self.describe(leaf))]
         devices = {array.device for array in arrays if array.device}
         if devices and cell.device not in devices:

@@ -13,6 +13,7 @@ from sweepstone.harness.frameworks import builtin_frameworks
 from sweepstone.report.findings import rerun_command
 from sweepstone.report.ranking import plus_minus, times_as_long
 from sweepstone.report.units import seconds, workload_label
+from sweepstone.repository import short_revision
 from sweepstone.store import Row, Run, Store
 
 _COPIED = (
@@ -53,7 +54,7 @@ def entrant_names(rows: Sequence[Row]) -> list[str]:
         variants[row["framework"]].add(row["variant"])
         if row["status"] == "ok":
             devices[row["device"]].add(row["device_name"])
-    names = []
+    names, revisions = [], {row.get("revision") for row in rows}
     for row in rows:
         name, builtin = row["framework"], builtin_frameworks().get(row["framework"])
         plain = len(variants[name]) == 1 and row["variant"] == (
@@ -61,6 +62,8 @@ def entrant_names(rows: Sequence[Row]) -> list[str]:
         )
         if not plain:
             name += f":{row['variant']}"
+        if len(revisions) > 1 and row.get("revision"):
+            name += f"@{short_revision(row['revision'])}"
         if len(devices.get(row["device"], ())) > 1 and row["device_name"]:
             name += f" ({row['device_name']})"
         elif len(devices) > 1 and row["device"]:

@@ -1,0 +1,27 @@
+"""Plain Python, for code that uses no array library. Its cells have no precision."""
+
+import platform
+from typing import Any
+
+from sweepstone.harness.cell import NO_PRECISION
+from sweepstone.harness.frameworks.base import Adapter, Framework, Variant
+
+
+class PythonAdapter(Adapter):
+    def convert(self, leaf: Any) -> Any:
+        return leaf
+
+    def keeps_layout(self, leaf: Any) -> bool:
+        return True
+
+
+class _Python(Framework):
+    def installed_version(self) -> str:
+        return platform.python_version()
+
+
+FRAMEWORK = _Python(
+    "python",
+    package=None,
+    variants={"default": Variant(PythonAdapter, devices=("cpu",), precisions=(NO_PRECISION,))},
+)

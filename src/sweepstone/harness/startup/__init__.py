@@ -1,0 +1,1 @@
+"""Not a package to import: a folder for PYTHONPATH."""
