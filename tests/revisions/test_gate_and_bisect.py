@@ -72,9 +72,9 @@ def test_gate_tells_a_new_benchmark_from_a_newly_failing_one(repository, tmp_pat
 
 
 def test_a_head_that_does_not_build_shows_its_log(repository, tmp_path):
-    repository.write({"setup.py": "raise RuntimeError('no compiler for this')\n"})
+    repository.write({"setup.py": "raise SystemExit('error: no compiler for this')\n"})
     done = sweepstone("gate", repository.sweep, "--base", "main", cwd=tmp_path, expect=1)
-    assert "the project does not build at the working tree: RuntimeError: no compiler for this" in done.stderr
+    assert "the project does not build at the working tree: error: no compiler for this" in done.stderr
     with open(done.stderr.rpartition("log is ")[2].strip()) as log:
         assert "no compiler for this" in log.read()
 

@@ -42,7 +42,7 @@ def project_spec(project: Project, is_axis: bool) -> dict[str, object]:
 
 
 def without_the_projects(modules: list[str], folder: Path, project: Project | None) -> list[str]:
-    """A problem file may import the project's packages from beside it. A cell gets those from its revision."""
+    """A problem file may import the project from beside it, but a cell gets that from its revision."""
     if not project:
         return modules
     tops = [
