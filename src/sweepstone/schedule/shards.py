@@ -15,7 +15,7 @@ LONGEST_SHARD_S = 900.0
 # Their ids must fit in a flow run's parameters.
 MAX_SHARD_CELLS = 2000
 
-#: A kind of device: `cuda` or `cpu`, and its name.
+#: A kind of device, such as `cpu`, and the name of its model.
 Kind = tuple[str, str]
 
 
@@ -42,8 +42,8 @@ class History:
 
 def kind_on(hardware: Hardware, plan: Plan, cell: PlannedCell) -> Kind:
     """The device that a worker with this hardware would measure a cell on."""
-    if hardware.gpu and cell.device_on(plan.device, has_gpu=True) == "cuda":
-        return "cuda", hardware.gpu
+    if hardware.gpu and (kind := cell.device_on(plan.device, has_gpu=True)) != "cpu":
+        return kind, hardware.gpu
     return "cpu", hardware.cpu
 
 
