@@ -73,7 +73,7 @@ def prepare(side, settings):
         build = problem.implementation(cell.framework, cell.base, cell.variant).build
         step = build(dataclasses.replace(cell, dtype=adapter.dtype, inputs=inputs))
         step = step.call if isinstance(step, Step) else step
-        expected = References(Path(cell.work_dir), cell).compute(problem)
+        expected = References(Path(cell.work_dir), cell, is_own=False).compute(problem)
         verdict = checking.check(problem, cell, map_leaves(adapter.to_numpy, step(*inputs)), expected)
         if not verdict.passed:
             sys.exit(f"{side} is wrong: {verdict.reason}")

@@ -9,5 +9,6 @@ params:
   gemm: {n: 512}
   lif: {n: 128, steps: 100}
 measure:
+  threads: 1  # Leaves a core for whatever else the machine does.
   resolution: 2%
   budget_s: 2

@@ -142,7 +142,7 @@ def test_a_wrong_model_fails_even_in_bf16(monkeypatch, name, operation, options)
 
 def test_reference_is_small_and_shared(tmp_path):
     _, problem, cell = load("conv2d", "training", {"size": 32, "channels": 16}, batch_size=256)
-    expected = References(tmp_path, cell).compute(problem)
+    expected = References(tmp_path, cell, is_own=False).compute(problem)
     assert len(pickle.dumps(expected)) < 400_000
     other = dataclasses.replace(
         cell, framework="jax", base="jax", variant="jit", precision="bf16", device="cuda"

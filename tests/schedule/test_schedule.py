@@ -45,7 +45,7 @@ def test_the_first_round_is_in_order_and_the_others_are_shuffled():
     ("settings", "start_s", "expected_s"),
     [
         (AUTO, 0.01, 0.05),
-        (AUTO, 0.3, 0.3),
+        (AUTO, 0.15, 0.3),
         (AUTO, 30, 0.5),
         (Settings(min_time_s=2), 0.01, 2),
         (Settings(repeats=3), 30, 0.5),

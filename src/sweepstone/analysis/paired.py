@@ -14,10 +14,12 @@ from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
 
-# The share of the rounds that is left out at each end.
+# The share of the rounds, and of a round's turns, that is left out at each end.
 _TRIMMED = 0.2
-# A group stops when its interval happens to be narrow. Measured on identical code, this makes up for that.
+# A group stops when its interval happens to be narrow. This makes up for that: see benchmarks/pairing.py.
 _ALLOWANCE = 1.1
+# Among fewer rounds, how alike neighbours are is mostly chance.
+_ROUNDS_FOR_LIKENESS = 12
 
 
 @dataclass(frozen=True)
@@ -67,10 +69,16 @@ class RepeatTimes:
         return cls(whole, np.log((ordered[starts + (counts - 1) // 2] + ordered[starts + counts // 2]) / 2))
 
 
+def _middle(values: Floats) -> Floats:
+    """In order, without those at either end. Of three or four, one goes at each."""
+    cut = max(int(_TRIMMED * len(values)), len(values) > 2)
+    return np.sort(values)[cut : len(values) - cut]
+
+
 def round_value(repeat: RepeatTimes, other: RepeatTimes) -> float:
     if repeat.turns is None or other.turns is None or len(repeat.turns) != len(other.turns):
         return repeat.whole - other.whole
-    return float(np.median(repeat.turns - other.turns))
+    return float(_middle(repeat.turns - other.turns).mean())
 
 
 def paired_ratio(repeats: Sequence[RepeatTimes], others: Sequence[RepeatTimes]) -> Estimate:
@@ -93,7 +101,12 @@ def ratio_of_rounds(values: Sequence[float]) -> Estimate:
     residuals = np.clip(logs, kept[0], kept[-1])
     residuals -= residuals.mean()
     squares = float(residuals @ residuals)
-    # Neighbouring rounds that agree tell less than independent ones. Those that alternate tell no more.
-    likeness = min(max(float(residuals[1:] @ residuals[:-1]) / squares, 0.0), 0.6) if squares else 0.0
+    likeness = _likeness(residuals) if squares and count >= _ROUNDS_FOR_LIKENESS else 0.0
     variance = squares / (len(kept) * (len(kept) - 1)) * (1 + likeness) / (1 - likeness)
     return Estimate.around(math.exp(kept.mean()), _ALLOWANCE * math.sqrt(variance), degrees_of(count))
+
+
+def _likeness(residuals: Floats) -> float:
+    """Neighbouring rounds that agree tell less than independent ones. Those that alternate tell no more."""
+    correlation = float(residuals[1:] @ residuals[:-1] / (residuals @ residuals))
+    return min(max(correlation + 1 / len(residuals), 0.0), 0.6)  # A sample's is too low by about that much.

@@ -13,7 +13,7 @@ from sweepstone.store.records import Row
 #: One repeat's answer from the harness.
 Outcome = dict[str, Any]
 
-_STRETCHES = 5
+_STRETCHES = 4
 _TAILS = {"time_p90_s": 90, "time_p99_s": 99, "time_p999_s": 99.9}
 _SAMPLE_COLUMNS = ("repeat", "phase", "warmup", "start_s", "time_s", "calls", "items", "turn")
 

@@ -13,6 +13,8 @@ StoppedBy = Literal["repeats", "resolution", "budget"]
 
 # What pairing leaves is mostly the luck of a process's memory layout, so many short rounds are best.
 SHORTEST_ROUND_S = 0.05
+# A round samples this many times as long as its repeats take to start, which bounds the share that is lost.
+SAMPLED_PER_START = 2
 # However costly a repeat is to start, the budget is spread over this many rounds, unless a step outlasts one.
 ROUNDS_IN_BUDGET = 8
 # An interval from fewer rounds is too often narrow by chance to stop on.
@@ -26,7 +28,9 @@ def round_time_s(settings: Settings, start_s: float) -> float:
     """How long each repeat of a round samples, where starting one takes `start_s`."""
     if settings.repeats != "auto":
         return settings.least_time_s
-    matching_start_s = min(max(start_s, SHORTEST_ROUND_S), settings.budget_s / ROUNDS_IN_BUDGET)
+    matching_start_s = min(
+        max(SAMPLED_PER_START * start_s, SHORTEST_ROUND_S), settings.budget_s / ROUNDS_IN_BUDGET
+    )
     return max(matching_start_s, settings.least_time_s)
 
 

@@ -4,6 +4,7 @@ A step may be slow, and steadily so, for longer than a short round lasts. So a c
 at length, and the later ones for as long as the step has been seen to need.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -47,7 +48,10 @@ def warmup_s(settings: Settings, course: Course) -> float:
 def _steady_at_best(course: Course) -> int:
     """The first stretch in which any repeat was quick. A busy host only adds time, so one is proof."""
     best = {index: min(times) for index, times in _by_stretch(course).items()}
-    steady_s = _STEADY_WITHIN * sorted(best.values())[len(best) // 10]
+    # The quickest stretches were partly lucky, by about as much as neighbouring ones differ.
+    steps = np.abs(np.diff(np.log(list(course[0].values()))))
+    within = max(_STEADY_WITHIN, math.exp(2 * np.median(steps))) if len(steps) > 7 else _STEADY_WITHIN
+    steady_s = within * sorted(best.values())[len(best) // 10]
     return min(index for index, time_s in best.items() if time_s <= steady_s)
 
 
