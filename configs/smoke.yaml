@@ -1,4 +1,4 @@
-# Every framework and variant once, at a tiny size. It shows that they work here, not how fast they are.
+# Every library and variant once, at a tiny size. It shows that they work here, not how fast they are.
 name: smoke
 matrix:
   framework:

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     Precision = str
     BatchSize = int
 else:  # Prefect draws a Literal as a list of choices.
-    Framework = Literal[tuple(label for label in BUILTIN_LABELS if label != "command")]
+    Framework = Literal[tuple(label for label in BUILTIN_LABELS if label not in ("command", "python"))]
     Problem = Literal[tuple(sorted(builtin_problems()))]
     Precision = Literal[PRECISIONS]
     BatchSize = Literal[tuple(2**power for power in range(11))]

@@ -170,7 +170,8 @@ def test_smoke_passes_in_every_framework(tmp_path, server, runner):
     sweepstone("run", "smoke", "--runner", runner, "--device=cpu", cwd=tmp_path)
     cells = table(tmp_path / "results")
     assert set(cells[cells.status == "ok"].check) == {"passed"}
-    assert set(cells[cells.status == "ok"].framework) == set(builtin_frameworks()) - {"command", "brian2cuda"}
+    without_a_cell = {"command", "python", "brian2cuda"}
+    assert set(cells[cells.status == "ok"].framework) == set(builtin_frameworks()) - without_a_cell
     assert cells[cells.status != "ok"].reason.str.contains("GPU").all()
 
 

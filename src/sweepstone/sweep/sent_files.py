@@ -32,12 +32,12 @@ def matches(node: Node, folder: Path) -> list[Path]:
     raise node.error(f"there is no file {path}." + "".join(f" Did you mean {name!r}?" for name in nearest))
 
 
-def read_files(node: Node, folder: Path, *, with_folders: bool) -> dict[str, Node]:
+def read_files(node: Node, folder: Path, *, with_folders: bool, with_hidden: bool = True) -> dict[str, Node]:
     """Each file, with the node that names it or its folder."""
     found = {}
     for item in node.items():
         for match in matches(item, folder):
-            for path in _walk(match) if with_folders and match.is_dir() else [match]:
+            for path in _walk(match, with_hidden) if with_folders and match.is_dir() else [match]:
                 if not path.is_file():
                     raise item.error(
                         f"{path} is not an ordinary file. Name files, or use a pattern like *.py"
@@ -48,14 +48,15 @@ def read_files(node: Node, folder: Path, *, with_folders: bool) -> dict[str, Nod
     return found
 
 
-def _walk(top: Path) -> Iterator[Path]:
+def _walk(top: Path, with_hidden: bool) -> Iterator[Path]:
     seen = set()
     for parent, folders, files in os.walk(top, followlinks=True):
         if (real := os.path.realpath(parent)) in seen:  # A link leads back here.
             folders.clear()
             continue
         seen.add(real)
-        folders[:] = sorted(name for name in folders if name not in ("__pycache__", ".git"))
+        wanted = (name for name in folders if with_hidden or not name.startswith("."))
+        folders[:] = sorted(name for name in wanted if name not in ("__pycache__", ".git"))
         yield from (Path(parent, name) for name in sorted(files))
 
 

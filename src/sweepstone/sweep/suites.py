@@ -18,7 +18,10 @@ def read_suites(node: Node, folder: Path) -> tuple[list[str], dict[str, Node]]:
     paths = [path for item in node.items() for path in matches(item, folder)]
     above = {parent for path in paths for parent in path.parents if parent.is_relative_to(folder)}
     shared = [parent / name for parent in above for name in _ABOVE if (parent / name).is_file()]
-    files = read_files(node, folder, with_folders=True) | {relative(path, folder): node for path in shared}
+    # Hidden folders, such as `.asv`, hold the other tools' results and environments.
+    files = read_files(node, folder, with_folders=True, with_hidden=False) | {
+        relative(path, folder): node for path in shared
+    }
     return [relative(path, folder) for path in paths], files
 
 
