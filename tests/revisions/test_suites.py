@@ -43,6 +43,10 @@ TESTS = """
 
     def test_plugin(benchmark, mocker): ...
 
+    @pytest.mark.benchmark
+    def test_marked(slow_fixture):
+        sum(range(10))
+
     def test_ordinary():
         raise SystemExit
 """
@@ -126,6 +130,7 @@ def test_every_benchmark_is_measured_or_says_why_not(sweep, tmp_path, runner):
         "test_things.test_wrong": ("wrong", "failed"),
         "test_things.TestSorting.test_in_place": ("ok", "unchecked"),
         "test_things.test_pedantic": ("ok", "passed"),
+        "test_things.test_marked": ("ok", "unchecked"),
         "test_things.test_skipped": ("skipped", "unchecked"),
         "test_things.test_plugin": ("skipped", "unchecked"),
         "timings.Sums.time_sum list 10": ("ok", "unchecked"),

@@ -82,7 +82,7 @@ def list_benchmarks(folder: Path, files: Sequence[Path]) -> Iterator[Benchmark]:
 
 
 def _is_benchmark(item: Any) -> bool:
-    return "benchmark" in getattr(item, "fixturenames", ())
+    return "benchmark" in getattr(item, "fixturenames", ()) or bool(item.get_closest_marker("benchmark"))
 
 
 def _case_of(item: Any) -> str | None:
@@ -163,6 +163,15 @@ class _Run(_Plugin):
         except BaseException as error:
             self.fault = error
             pytest.skip()  # So that the fixtures are torn down.
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_pyfunc_call(self, pyfuncitem: pytest.Function) -> bool | None:
+        """A test that has the marker and not the fixture is itself the step, as under pytest-codspeed."""
+        if "benchmark" in pyfuncitem.fixturenames:
+            return None
+        names = inspect.signature(pyfuncitem.obj).parameters.keys() & pyfuncitem.funcargs.keys()
+        _Fixture(self, pyfuncitem.name)(pyfuncitem.obj, **{name: pyfuncitem.funcargs[name] for name in names})
+        return True
 
     def pytest_runtest_makereport(self, item: pytest.Item, call: pytest.CallInfo[None]) -> None:
         if self.fault or not call.excinfo:
