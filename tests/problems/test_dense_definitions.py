@@ -147,7 +147,7 @@ def test_reference_is_small_and_shared(tmp_path):
     other = dataclasses.replace(
         cell, framework="jax", base="jax", variant="jit", precision="bf16", device="cuda"
     )
-    assert References(tmp_path, other).find()
+    assert References(tmp_path, other, is_own=False).find()
 
 
 @pytest.mark.parametrize("shape", [(64, 56, 56, 64), (3072, 768), (4, 5), (1,)])

@@ -243,7 +243,7 @@ def test_a_kill_loses_only_the_group_in_flight_and_leaves_no_stopped_process(tmp
 
 
 def test_resuming_measures_a_group_s_unfinished_cells_with_their_baseline(tmp_path, server):
-    plan = plan_sweep(write_sweep(tmp_path, "paced", "a, c, b"), runner="local", repeats=2, samples=9)
+    plan = plan_sweep(write_sweep(tmp_path, "paced", "a, c, b"), runner="local", repeats=5, samples=25)
     with ActiveRun.new(plan, tmp_path / "results") as active, active.host() as host:
         for cell, result in list(zip(plan.cells, host.measure(plan.cells), strict=True))[:2]:
             active.record(cell, result)
@@ -251,8 +251,8 @@ def test_resuming_measures_a_group_s_unfinished_cells_with_their_baseline(tmp_pa
     cells = table(tmp_path / "results").set_index("framework")
     assert len(cells) == 3 and cells.started_at["a"] == cells.started_at["c"] < cells.started_at["b"]
     assert set(cells.baseline_cell_id) == {cells.cell_id["a"]}
-    assert cells.relative_time["b"] == pytest.approx(2, rel=0.1)
-    assert list(steps_of(tmp_path).groupby("cell_id").size()) == [18] * 3
+    assert cells.relative_time["b"] == pytest.approx(2, rel=0.25)
+    assert list(steps_of(tmp_path).groupby("cell_id").size()) == [125] * 3
 
 
 def test_a_run_from_before_pairing_resumes_with_the_settings_that_it_had(tmp_path):

@@ -16,6 +16,8 @@ FIRST_WARMUP_S = 0.8
 LONGEST_WARMUP_S = 5.0
 _STRETCH_S = 0.05
 _STEADY_WITHIN = 1.05
+# On a very busy host, warming up for too long is the lesser harm.
+_MOST_LUCK = 1.25
 
 #: For each repeat so far, the median time per step in each stretch of its warm-up.
 Course = Sequence[Mapping[int, float]]
@@ -50,7 +52,8 @@ def _steady_at_best(course: Course) -> int:
     best = {index: min(times) for index, times in _by_stretch(course).items()}
     # The quickest stretches were partly lucky, by about as much as neighbouring ones differ.
     steps = np.abs(np.diff(np.log(list(course[0].values()))))
-    within = max(_STEADY_WITHIN, math.exp(2 * np.median(steps))) if len(steps) > 7 else _STEADY_WITHIN
+    luck = math.exp(2 * np.median(steps)) if len(steps) > 7 else 1.0
+    within = min(max(_STEADY_WITHIN, luck), _MOST_LUCK)
     steady_s = within * sorted(best.values())[len(best) // 10]
     return min(index for index, time_s in best.items() if time_s <= steady_s)
 
