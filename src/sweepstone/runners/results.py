@@ -38,18 +38,27 @@ def results_of(
     if group.pairing != "none":
         baseline, *others = group.ok
         ratios = {other: paired_ratio(other.times, baseline.times) for other in others}
+    margins = _margins(group.ok, ratios) if ratios else {}
     return [
         failure(rival.row, rival.hosts_fault)
         if rival.hosts_fault
-        else _result(rival, group, ratios, origin_s, ceiling)
+        else _result(rival, group, ratios, margins.get(rival), origin_s, ceiling)
         for rival in group.rivals
     ]
+
+
+def _margins(rivals: list[Rival], ratios: dict[Rival, Estimate]) -> dict[Rival, float]:
+    """Of each cell's ratio to the fastest, as the table shows it. The fastest has the firmest of them."""
+    best = min(rivals, key=lambda rival: ratios[rival].value if rival in ratios else 1.0)
+    margins = {rival: paired_ratio(rival.times, best.times).margin for rival in rivals if rival is not best}
+    return margins | {best: min(margins.values())}
 
 
 def _result(
     rival: Rival,
     group: Rounds,
     ratios: dict[Rival, Estimate],
+    margin: float | None,
     origin_s: float,
     ceiling: Callable[[Rival], Ceiling | None],
 ) -> CellResult:
@@ -71,7 +80,6 @@ def _result(
         return result
 
     row |= summary.measured_columns(outcomes) | {"pairing": group.pairing, "stopped_by": group.stopped_by}
-    margin = None
     if ratios:
         ratio = ratios.get(rival, Estimate(1.0, 1.0, 1.0))
         row |= {
@@ -80,8 +88,6 @@ def _result(
             "relative_time_ci_low": ratio.low,
             "relative_time_ci_high": ratio.high,
         }
-        # The baseline is in doubt only if no comparison with it is firm.
-        margin = ratio.margin if rival in ratios else min(other.margin for other in ratios.values())
     peak = ceiling(rival) if row["gflop_per_s"] and row["precision"] else None
     explanation = explain(row, outcomes, rival.observations, peak, margin, group.settings.resolution)
     notes = explanation.notes | ({"pairing": group.obstacle} if ratios and group.obstacle else {})
