@@ -17,6 +17,7 @@ from time import monotonic
 from whole_commands import SWEEPSTONE, Workspace, peer
 
 from sweepstone.environments.index import index_variables
+from sweepstone.environments.python import require_python
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "tests"))
 
@@ -62,9 +63,11 @@ def history(folder: Path) -> list[str]:
 
 
 def call(space: Workspace, *command: object) -> tuple[subprocess.CompletedProcess[str], float]:
-    start_s, variables = monotonic(), space.variables | index_variables()
+    variables = space.variables | index_variables()
     if command[0] != SWEEPSTONE:
         variables["HOME"] = str(space.folder)  # asv keeps a description of the machine there.
+        variables["PATH"] = f"{Path(require_python()).parent}:{variables['PATH']}"
+    start_s = monotonic()
     done = subprocess.run(
         [*map(str, command)], cwd=space.folder / "project", env=variables, capture_output=True, text=True
     )
