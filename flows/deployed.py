@@ -24,7 +24,8 @@ def deployed_run(
 ) -> ActiveRun:
     """A new run, or the one that this flow run began before a restart. With `origin`, a confirmation."""
     store, source = Store(), {"flow_run": flow_run.id}
-    begun = next((run for run in store.runs() if (run.source, run.origin) == (source, origin)), None)
+    own = (source, origin, plan.fingerprint)
+    begun = next((run for run in store.runs() if (run.source, run.origin, run.fingerprint) == own), None)
     if begun:
         active = ActiveRun.resumed(store, begun, stored_plan(begun))
     else:

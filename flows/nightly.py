@@ -8,6 +8,8 @@ from prefect.client.orchestration import SyncPrefectClient, get_client
 from prefect.client.schemas.objects import State
 from prefect.states import Completed, Failed
 
+from sweepstone.active_run import stored_plan, with_sides
+from sweepstone.analysis.proof import to_confirm
 from sweepstone.errors import SweepstoneError
 from sweepstone.flows.deployed import deployed_run
 from sweepstone.flows.fleet import parcels
@@ -15,6 +17,7 @@ from sweepstone.flows.fleet.mail import Mailbox
 from sweepstone.flows.sweep import conduct
 from sweepstone.hashes import short_hash
 from sweepstone.paths import store_dir
+from sweepstone.sweep import Plan
 from sweepstone.tasks.findings import check_night, notify, publish_findings, refresh_report
 
 
@@ -39,14 +42,16 @@ def run_nightly(sweep: str, pool: str) -> State[Any]:
         return state
 
     checked = check_night(night)
-    if suspects := sorted({finding.cell_id for finding in checked.findings.suspects}):
-        with (
-            suppress(SweepstoneError),
-            deployed_run(night.plan, pool, night.run.run_id, suspects) as again,
-        ):
+    found = [*checked.findings.regressions, *checked.findings.suspects]
+    sides, suspects = to_confirm(checked.store, night.run, found)
+    plans: list[tuple[Plan, list[str] | None]] = [(night.plan, suspects)] if suspects else []
+    plans += [(stored_plan(with_sides(night.run, sides)), None)] if sides else []
+    for confirming, only in plans:
+        # A failure is kept in the confirmation's rows, from which `check` reports it.
+        with suppress(SweepstoneError), deployed_run(confirming, pool, night.run.run_id, only) as again:
             if (confirmation := conduct(again)[0]).is_cancelled():
                 return confirmation
-        checked = check_night(night)
+    checked = check_night(night) if plans else checked
 
     # Each is its own task, so that a chat service that is down does not cost the report.
     closing = [publish_findings(checked, return_state=True), refresh_report(checked, return_state=True)]
@@ -57,4 +62,6 @@ def run_nightly(sweep: str, pool: str) -> State[Any]:
         return Failed(message=" ".join([message, *troubles]))
     if not state.is_completed():
         return Failed(message=message)
+    if unconfirmed := checked.findings.unconfirmed:
+        return Failed(name="Unconfirmed", message=f"{message} Not confirmed: {unconfirmed[0].unconfirmed}")
     return Completed(name="Regressed" if checked.findings.regressions else "Completed", message=message)

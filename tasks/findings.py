@@ -21,11 +21,11 @@ EVENT_CELLS = 100
 class CheckedNight:
     def __init__(self, active: ActiveRun) -> None:
         self.store, self.run = Store(active.store), active.run
-        self.findings = check_run(self.store, self.run)
+        found = self.findings = check_run(self.store, self.run)
         self.summary = summary(self.findings)
         # A regression stays listed for some nights, but people hear of it once.
         regressed = any(finding.new for finding in self.findings.regressions)
-        self.is_alarming = regressed or bool(self.findings.newly_failing)
+        self.is_alarming = regressed or any((found.newly_failing, found.unconfirmed, found.stopped))
 
 
 @task(name="check", task_run_name="check", cache_policy=NO_CACHE, persist_result=False)
@@ -48,9 +48,15 @@ def publish_findings(night: CheckedNight) -> None:
             "run_id": run.run_id,
             "summary": night.summary,
             "regressions": [
-                {"cell_id": found.cell_id, "metric": found.metric, "ratio": float(found.ratio)}
+                {"cell_id": found.cell_id, "metric": found.metric, "ratio": found.ratios and found.ratio}
                 for found in findings.regressions[:EVENT_CELLS]
             ],
+            "unconfirmed": [
+                {"cell_id": found.cell_id, "metric": found.metric, "reason": found.unconfirmed}
+                for found in findings.unconfirmed[:EVENT_CELLS]
+            ],
+            "machine": [found.cell_id for found in findings.machine[:EVENT_CELLS]],
+            "stopped": [found.cell_id for found in findings.stopped[:EVENT_CELLS]],
             "newly_failing": [failure.cell_id for failure in findings.newly_failing[:EVENT_CELLS]],
         },
     )

@@ -83,6 +83,7 @@ def main() -> None:
     parser.add_argument("--settings", default="", help="where the host serves its index settings")
     parser.add_argument("--bytecode-from", type=Path, help="a folder of other environments")
     parser.add_argument("--requirements-file", type=Path)
+    parser.add_argument("--exact", action="store_true", help="the requirements name every package")
     parser.add_argument("requirements", nargs="*")
     arguments = parser.parse_args()
     if arguments.requirements_file:
@@ -94,7 +95,9 @@ def main() -> None:
         if arguments.get_uv:
             pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-cache-dir", "--require-hashes"]
             sys.exit(subprocess.run([*pip, "-r", arguments.lock]).returncode)
-        if arguments.requirements:
+        if arguments.exact:
+            uv(arguments, "install", "--no-deps", *arguments.requirements)
+        elif arguments.requirements:
             uv(arguments, "install", "--no-deps", "-r", str(resolve(arguments, Path(folder))))
         else:
             uv(arguments, "install", "--no-deps", "--require-hashes", "-r", str(arguments.lock))

@@ -13,6 +13,7 @@ from typing import Any, Literal, Self, TypeGuard
 
 from sweepstone.errors import InputError, Notify, SweepstoneError
 from sweepstone.paths import cache_dir, store_dir
+from sweepstone.redaction import redact
 from sweepstone.runners.host import Host
 from sweepstone.runners.rows import unmeasured
 from sweepstone.schedule.groups import Group, unfinished
@@ -21,7 +22,7 @@ from sweepstone.store.format import prepare
 from sweepstone.store.kept_files import changed_files, keep, restore
 from sweepstone.store.records import FAILED_STATUSES, new_run_id
 from sweepstone.sweep import plan_sweep
-from sweepstone.sweep.model import Plan, PlannedCell
+from sweepstone.sweep.model import Plan, PlannedCell, Sides
 
 
 class Listener:
@@ -101,16 +102,8 @@ class ActiveRun:
     @classmethod
     def rerun(cls, store: Store, run: Run, cell: str, pool: str | None = None) -> Self:
         """One stored cell again, with the settings that it had. `cell` is an id or a unique prefix."""
-        rows = [row for row in store.rows("cells", run.run_id) if row["cell_id"].startswith(cell)]
-        if len(rows) != 1:
-            found = "no cell" if not rows else f"{len(rows)} cells"
-            raise InputError(
-                f"{found} of {run.run_id} start with {cell!r}. See `sweepstone results {run.run_id}`."
-            )
-        (row,) = rows
-        # What was left to the host is pinned to what the host chose.
-        pinned = {name: row[name] for name in ("threads", "device", "runner")}
-        plan = stored_plan(run, folder=_folder_as_it_was(store, run), **pinned)
+        row = stored_cell(store, run, cell)
+        plan = plan_as_it_was(store, run, row)
         if not any(planned.cell_id == row["cell_id"] for planned in plan.cells):
             raise InputError(
                 f"{row['problem']} has changed since {run.run_id}: its sweep no longer has this cell."
@@ -153,13 +146,16 @@ class ActiveRun:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, *exception: object) -> None:
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, trace: object) -> None:
         """Give each cell that never finished a `cancelled` row, and let go of the run."""
         reason = f"the run was interrupted. Continue it with `sweepstone run --resume {self.run.run_id}`"
+        never_began = isinstance(error, SweepstoneError) and self._is_new and not self.writer.done
+        if isinstance(error, SweepstoneError) and self.run.kind == "confirmation":
+            reason, never_began = redact(str(error)), False  # `check` reads there why nothing was confirmed.
         try:
             with self._mutex:
-                if kind and issubclass(kind, SweepstoneError) and self._is_new and not self.writer.done:
-                    self.writer.discard()  # It never got going, and should not become `latest`.
+                if never_began:
+                    self.writer.discard()  # It should not become `latest`.
                 elif pending := self.pending():
                     self.writer.cancel(unmeasured(self.plan, cell, "cancelled", reason) for cell in pending)
                     self.statuses["cancelled"] = len(pending)
@@ -220,6 +216,34 @@ def _as_json(value: Any) -> Any:
 
 def _is_file(sweep: object) -> TypeGuard[str | os.PathLike[str]]:
     return isinstance(sweep, str | os.PathLike) and os.path.isfile(sweep)
+
+
+def stored_cell(store: Store, run: Run, prefix: str) -> Row:
+    rows = [row for row in store.rows("cells", run.run_id) if row["cell_id"].startswith(prefix)]
+    if len(rows) != 1:
+        found = "no cell" if not rows else f"{len(rows)} cells"
+        raise InputError(
+            f"{found} of {run.run_id} start with {prefix!r}. See `sweepstone results {run.run_id}`."
+        )
+    return rows[0]
+
+
+def plan_as_it_was(store: Store, run: Run, row: Row, sides: Sides | None = None) -> Plan:
+    """With the run's own files. What was left to the host is pinned to what it chose for this row."""
+    pinned = {name: row[name] for name in ("threads", "device", "runner")}
+    if "threads" in (run.spec or {}).get("matrix", {}):
+        del pinned["threads"]
+    folder = _folder_as_it_was(store, run)
+    return stored_plan(with_sides(run, sides), folder=folder, **pinned)
+
+
+def with_sides(run: Run, sides: Sides | None = None) -> Run:
+    """Sides are paired, in as many rounds as it takes, whatever the sweep says."""
+    if run.spec is None or not sides:
+        return run
+    measure = run.spec["measure"] | {"repeats": "auto", "samples": "auto", "min_time_s": None}
+    measure["pairing"] = "auto" if measure.get("pairing") == "none" else measure.get("pairing")
+    return dataclasses.replace(run, spec=run.spec | {"sides": sides, "measure": measure})
 
 
 def stored_plan(run: Run, **options: Any) -> Plan:

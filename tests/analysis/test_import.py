@@ -113,8 +113,8 @@ def test_an_interrupted_import_is_undone(store, monkeypatch):
     load(store, f"{HEADER}\nnumpy,gemm,2026-01-05,3")
     before, add_rows = store.runs(), RunWriter.add_rows
 
-    def interrupted(writer, rows):
-        add_rows(writer, rows)
+    def interrupted(writer, *rows):
+        add_rows(writer, *rows)
         if writer.run.run_id == "import-20260114":
             raise KeyboardInterrupt
 
@@ -210,6 +210,7 @@ def test_any_text_gives_a_value_or_a_cause(text):
         ("2026-01-14_14:00:05", "2026-01-14 14:00:05"),
         ("20260114T140005Z", "2026-01-14 14:00:05"),
         ("2026-W03-3", "2026-01-14"),
+        ("2026W033T1400+0200", "2026-01-14 12:00"),
         ("14-Jan-26 14:00 PM", "2026-01-14 14:00"),
         ("Wed, 14 Jan 2026 12:30 AM GMT", "2026-01-14 00:30"),
         ("46036,5", "2026-01-14 12:00"),

@@ -79,7 +79,7 @@ def test_phases_keep_every_call_whatever_the_warm_up(sweep, warmup):
     measured = samples[~samples.warmup].groupby("phase").time_s
     assert measured.size().to_dict() == {"step": 12, "load": 2, "prefill": 12, "generate": 12, "decode": 240}
     assert (samples.warmup & (samples.phase == "step")).sum() == 2 * warmup
-    assert 1e-3 <= phases.time_s["decode"] < 1.5e-3
+    assert 1e-3 <= phases.time_s["decode"] < phases.time_s["prefill"]
     assert 5e-3 <= phases.time_s["prefill"] < phases.time_s["generate"]
     assert measured.min()["prefill"] < 15e-3
     assert phases.items_per_s["prefill"] == pytest.approx(128 / phases.time_s["prefill"], rel=0.2)

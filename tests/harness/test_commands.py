@@ -1,5 +1,6 @@
 """What a command's time includes. Sleeps are far apart, so that a busy host cannot blur them."""
 
+import json
 import multiprocessing
 
 import pytest
@@ -71,3 +72,15 @@ def test_background_work_is_timed_in_turns_too(tmp_path):
     }
     cells = measure_sweep(sweep, tmp_path)
     assert list(cells.pairing) == ["turns"] * 2 and cells.time_s.min() >= 0.1
+
+
+def test_metrics_are_read_from_the_output(tmp_path):
+    script = "echo wrote 1 bytes; echo wrote 420 bytes; echo codec: lz >&2"
+    patterns = {"size": r"wrote (\d+) bytes", "codec": r"^codec: (\w+)$", "lost": r"lost (\d+)"}
+    sweep = {
+        "matrix": {"framework": "command", "problem": "pack"},
+        "commands": {"pack": {"run": ["sh", "-c", script], "metrics": patterns}},
+    }
+    (row,) = measure_sweep(sweep, tmp_path, repeats=2).itertuples()
+    assert json.loads(row.metrics) == {"size": 420, "codec": "lz", "lost": None}
+    assert "metrics.lost" in json.loads(row.notes) and "wrote 420" in (tmp_path / row.log).read_text()

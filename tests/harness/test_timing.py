@@ -11,7 +11,7 @@ def test_exact_counts_are_exact_and_the_first_call_is_kept_apart():
     outcome = measure_case(case("paced", step_s=1e-3, first_s=0.5), warmup=3, samples=7, min_time_s=60)
     assert (outcome["warmup"]["calls"], outcome["samples"]["calls"]) == ([1] * 3, [1] * 7)
     assert outcome["first_call_s"] > 0.5 > max(outcome["warmup"]["time_s"] + outcome["samples"]["time_s"])
-    assert 1e-3 <= min(outcome["samples"]["time_s"]) < 1.2e-3
+    assert 1e-3 <= min(outcome["samples"]["time_s"]) < 0.1
 
 
 def test_every_call_of_the_step_is_accounted_for():

@@ -1,6 +1,5 @@
 """What differs between two measurements of a cell, beside the result: the likely causes of a change."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
@@ -11,6 +10,7 @@ import pyarrow.compute as pc
 
 from sweepstone.analysis.repeats import host_slowdown
 from sweepstone.store import Row, Store
+from sweepstone.store.records import json_object
 
 #: A run id and a cell id.
 Key = tuple[str, str]
@@ -27,16 +27,6 @@ _LISTED_PACKAGES = 8
 _RUNS_PER_READ = 10
 # A phase is named if it accounts for this share of the step's change.
 _PHASE_SHARE = 0.25
-
-
-@lru_cache(maxsize=1024)
-def json_object(text: str | None) -> dict[str, Any]:
-    """A JSON column's value. It is shared between callers: do not change it."""
-    try:
-        value = json.loads(text or "{}")
-    except ValueError:
-        return {}
-    return value if isinstance(value, dict) else {}
 
 
 def hardware_changes(old: Row, new: Row) -> list[str]:
@@ -93,7 +83,7 @@ def _environment_changes(old: str | None, new: str | None) -> tuple[str, ...]:
             changes[_LISTED_PACKAGES:] = [f"{more} more packages"]
     explained = bool(changes)
     for name, value in after.items():
-        if name == "packages" or (name == "lock_hash" and explained):
+        if name == "packages" or (name in ("lock_hash", "sources") and explained):
             continue
         if None not in (before.get(name), value) and before[name] != value:
             if name == "lock_hash":

@@ -6,13 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from sweepstone.analysis.changes import (
-    context_changes,
-    hardware_changes,
-    json_object,
-    phase_changes,
-    read_phases,
-)
+from sweepstone.analysis.changes import context_changes, hardware_changes, phase_changes, read_phases
 from sweepstone.analysis.paired import Estimate
 from sweepstone.analysis.ratios import MIN_EFFECT, PAIRED_MIN_EFFECT, Ratio, judge_paired, judge_ratios
 from sweepstone.analysis.revisions import identity_of
@@ -22,7 +16,7 @@ from sweepstone.errors import InputError, unknown_name
 from sweepstone.harness.cell import canonical
 from sweepstone.harness.frameworks import builtin_frameworks, framework_spellings
 from sweepstone.store import Row, Run, Store
-from sweepstone.store.records import FAILED_STATUSES
+from sweepstone.store.records import FAILED_STATUSES, json_object
 
 Outcome = Literal["compared", "appeared", "vanished", "began to fail", "still failing", "fixed", "unmeasured"]
 

@@ -51,10 +51,10 @@ def _medians(values: Floats) -> Floats:
     return (below + above) / 2
 
 
-def _noise(residuals: Floats) -> Floats:
+def _noise(residuals: Floats, young_noise: float) -> Floats:
     """A standard deviation that a rare outlier leaves alone, and that frequent ones raise."""
     count = np.maximum((~np.isnan(residuals)).sum(axis=1), 1)
-    floor = _YOUNG_NOISE / count
+    floor = young_noise / count
     rough = np.maximum(_MAD_TO_SIGMA * _medians(np.abs(residuals)), floor)
     usual = np.abs(residuals) <= 4 * rough[:, None]
     variance = np.where(usual, residuals**2, 0).sum(axis=1) / np.maximum(usual.sum(axis=1) - 1, 1)
@@ -67,8 +67,10 @@ def _noise(residuals: Floats) -> Floats:
 class Levels:
     """The state of every series after the nights given so far. Each attribute has an entry per series."""
 
-    def __init__(self, series: int, min_effect: float = MIN_EFFECT) -> None:
+    def __init__(self, series: int, min_effect: float = MIN_EFFECT, is_own: bool = False) -> None:
+        """Of a metric that `is_own`, the minimum effect is all that is known of how much it varies."""
         self._min_effect = np.log1p(min_effect)
+        self._young_noise = _YOUNG_NOISE * (min_effect / MIN_EFFECT if is_own else 1)
         # Nights before a change point are moved to the new level, so that they still show the noise.
         self._recent = np.full((series, WINDOW + SETTLING_NIGHTS), np.nan)
         self._ago = np.arange(WINDOW + SETTLING_NIGHTS, 0, -1)
@@ -86,8 +88,8 @@ class Levels:
         self._settled: list[ChangePoint] = []
 
     @classmethod
-    def after(cls, nights: Floats, min_effect: float = MIN_EFFECT) -> "Levels":
-        levels = cls(len(nights), min_effect)
+    def after(cls, nights: Floats, min_effect: float = MIN_EFFECT, is_own: bool = False) -> "Levels":
+        levels = cls(len(nights), min_effect, is_own)
         for values in nights.T:
             levels.add(values)
         return levels
@@ -101,7 +103,9 @@ class Levels:
         self.level_nights = (~np.isnan(at_level)).sum(axis=1)
         self.level = np.where(self.level_nights >= MIN_NIGHTS, _medians(at_level), np.nan)
         # The factor stands for the error of the level and of the noise themselves.
-        self.noise = _noise(before - self.level[:, None]) * (1 + 1.5 / np.maximum(self.level_nights, 1))
+        self.noise = _noise(before - self.level[:, None], self._young_noise) * (
+            1 + 1.5 / np.maximum(self.level_nights, 1)
+        )
         change = np.maximum(self._min_effect, _CHANGE_SIGMAS * self.noise)
         support = np.maximum(_SUPPORT_SHARE * self._min_effect, _SUPPORT_SIGMAS * self.noise)
 

@@ -1,6 +1,6 @@
 """The history of a run's cells. A series is a cell on one kind of device, runner and thread count."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from sweepstone.store import Row, Run, Store
-from sweepstone.store.records import FAILED_STATUSES
+from sweepstone.store.records import FAILED_STATUSES, json_object
 from sweepstone.store.schema import CELLS
 
 Floats = NDArray[np.float64]
@@ -39,20 +39,35 @@ class History:
     logs: dict[str, Floats]
     #: Whether the row was measured before pairing was, in a few long repeats of the cell alone.
     earlier_method: NDArray[np.bool_]
+    #: The plain values of the further columns and metrics that were asked for.
+    watched: dict[str, Floats]
 
     def nights(self, metric: str) -> tuple[Floats, Integers]:
-        """Each series' own measurements without gaps, ending in the last column, and the run of each."""
-        logs = self.logs[metric]
-        order = np.argsort(~np.isnan(logs), axis=1, kind="stable")
-        return np.take_along_axis(logs, order, axis=1), order
+        return without_gaps(self.logs[metric])
 
 
-def read_series(store: Store, rows: Sequence[Row], runs: Sequence[Run]) -> History:
+def without_gaps(values: Floats) -> tuple[Floats, Integers]:
+    """Each series' own measurements, ending in the last column, and the run of each."""
+    order = np.argsort(~np.isnan(values), axis=1, kind="stable")
+    return np.take_along_axis(values, order, axis=1), order
+
+
+def _values(table: pa.Table, name: str) -> Floats:
+    if not name.startswith("metrics."):
+        return np.asarray(table[name].to_numpy(), float)
+    found = (json_object(text).get(name.removeprefix("metrics.")) for text in table["metrics"].to_pylist())
+    return np.array([value if isinstance(value, int | float) else np.nan for value in found], float)
+
+
+def read_series(
+    store: Store, rows: Sequence[Row], runs: Sequence[Run], watched: Collection[str] = ()
+) -> History:
     """What `runs` hold of the series that `rows` belong to."""
     schema = pa.schema([CELLS.field(name) for name in ("cell_id", "status", *PLACE)])
     wanted = pa.Table.from_pylist(list(rows), schema).combine_chunks()
     run_ids = [run.run_id for run in runs]
-    table = store.table("cells", run_ids, ["run_id", *schema.names, *METRICS, "pairing"])
+    columns = ["run_id", *schema.names, *METRICS, "pairing", *(name.partition(".")[0] for name in watched)]
+    table = store.table("cells", run_ids, list(dict.fromkeys(columns)))
     table = table.append_column("series", pc.index_in(table["cell_id"], wanted["cell_id"]))
     table = table.filter(pc.is_valid(table["series"]))
 
@@ -78,23 +93,28 @@ def read_series(store: Store, rows: Sequence[Row], runs: Sequence[Run]) -> Histo
     earlier_method = np.zeros(outcomes.shape, bool)
     measured_here = pc.and_(pc.is_valid(table["runner"]), pc.is_null(table["pairing"])).to_numpy()
     earlier_method[at] = ok & measured_here & np.array([run.kind != "import" for run in runs], bool)[at[1]]
-    return History(list(runs), outcomes, logs, earlier_method)
+    plain = {name: np.full(outcomes.shape, np.nan) for name in watched}
+    for name in watched:
+        plain[name][at] = np.where(ok, _values(table, name), np.nan)
+    return History(list(runs), outcomes, logs, earlier_method, plain)
 
 
-def read_history(store: Store, run: Run, rows: Sequence[Row], nights: int) -> History:
+def read_history(
+    store: Store, run: Run, rows: Sequence[Row], nights: int, watched: Collection[str] = ()
+) -> History:
     """About `nights` measurements of each series, ending with `run`. Older files are not opened."""
     earlier = [
         other
         for other in store.runs()
         if other.kind != "confirmation" and (other.started_at, other.run_id) < (run.started_at, run.run_id)
     ]
-    parts = [read_series(store, rows, [run])]
+    parts = [read_series(store, rows, [run], watched)]
     active = parts[0].outcomes[:, 0] != ABSENT
     batch = max(1, nights // 3)
     depth, own_nights = np.ones(len(rows), int), 1
     # Counting the sweep's own nights keeps one new cell from sending the search to the start of the store.
     while earlier and (depth[active] < nights).any() and own_nights < nights:
-        parts.append(part := read_series(store, rows, earlier[-batch:]))
+        parts.append(part := read_series(store, rows, earlier[-batch:], watched))
         del earlier[-batch:]
         present = part.outcomes != ABSENT
         depth += present.sum(axis=1)
@@ -112,4 +132,5 @@ def read_history(store: Store, run: Run, rows: Sequence[Row], nights: int) -> Hi
         outcomes[:, kept],
         {metric: np.hstack([part.logs[metric] for part in parts])[:, kept] for metric in METRICS},
         np.hstack([part.earlier_method for part in parts])[:, kept],
+        {name: np.hstack([part.watched[name] for part in parts])[:, kept] for name in watched},
     )

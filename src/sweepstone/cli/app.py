@@ -27,6 +27,7 @@ COMMANDS = {
     "gate": "gate:gate",
     "bisect": "bisect:bisect",
     "check": "check:check",
+    "explain": "explain:explain",
     "report": "report:report",
     "import": "importing:importing",
     "up": "fleet:up",

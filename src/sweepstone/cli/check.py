@@ -1,12 +1,13 @@
 """`sweepstone check`."""
 
 import sys
+from datetime import UTC, datetime, timedelta
 from enum import StrEnum
 from typing import Annotated
 
 import typer
 
-from sweepstone.cli.console import err, out, print_json
+from sweepstone.cli.console import err, note, out, print_json
 from sweepstone.cli.options import RunArgument, StoreOption
 from sweepstone.errors import InputError
 
@@ -33,6 +34,7 @@ def check(
     store: StoreOption = None,
 ) -> None:
     """Find the regressions of a run against the history before it."""
+    from sweepstone.analysis.endings import overdue
     from sweepstone.analysis.regressions import check_run
     from sweepstone.report.findings import findings_json, findings_markdown, sections, summary
     from sweepstone.report.units import printable
@@ -49,16 +51,23 @@ def check(
             console.print(printable(line), style=style, soft_wrap=True)
 
         for heading, entries in sections(findings).items():
-            say(heading, "bold yellow" if heading.startswith("Suspects") else "bold red")
+            say(heading, "bold red" if heading in ("Regressions", "Newly failing") else "bold yellow")
             for entry in entries:
                 say(f"  {entry.cell}: {entry.what}", "bold")
                 say(f"    {entry.since}")
-                say(f"    changed: {entry.changed}")
+                if entry.changed:
+                    say(f"    changed: {entry.changed}")
                 if entry.rerun:
                     say(f"    {entry.rerun}", "dim")
             say("")
         say(f"Run {findings.run.run_id}: {summary(findings)}")
         if output_format == Format.JSON:
             print_json(findings_json(findings))
+    if usual := overdue(opened, findings.run, now := datetime.now(UTC)):
+        age_h, usual_h = (span / timedelta(hours=1) for span in (now - findings.run.started_at, usual))
+        age = f"{age_h / 24:,.0f} days" if age_h >= 48 else f"{age_h:.0f} hours"
+        note(
+            printable(f"{findings.run.sweep} has stopped: it ran every {usual_h:.3g} hours until {age} ago.")
+        )
     if findings.regressions or findings.newly_failing:
         raise typer.Exit(1)

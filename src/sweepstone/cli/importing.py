@@ -22,7 +22,11 @@ class DateOrder(StrEnum):
 
 def importing(
     file: Annotated[
-        Path, typer.Argument(help="A CSV file with the columns framework, problem, started_at and time_s.")
+        Path,
+        typer.Argument(
+            metavar="PATH",
+            help="A folder, a CSV, or results of pytest-benchmark, Google Benchmark, hyperfine, pyperf, asv.",
+        ),
     ],
     decimal: Annotated[
         Decimal | None, typer.Option(help="The decimal mark, if the file leaves 1,234 open to doubt.")
@@ -32,15 +36,31 @@ def importing(
         typer.Option(help="The order of dates, if the file leaves 01/02/2026 open to doubt."),
     ] = None,
     store: StoreOption = None,
+    renames: Annotated[
+        list[str] | None,
+        typer.Option("--map", metavar="HEADING=COLUMN", help="Rename a CSV's column. Repeatable."),
+    ] = None,
+    values: Annotated[
+        list[str] | None,
+        typer.Option("--set", metavar="COLUMN=VALUE", help="Fill in what the file lacks. Repeatable."),
+    ] = None,
 ) -> None:
-    """Add earlier results from a CSV file to the store."""
+    """Add earlier results to the store. Exits with 1 if some of a folder's files cannot be read."""
     from sweepstone.report.findings import counted
+    from sweepstone.report.units import printable
     from sweepstone.store import Store
-    from sweepstone.store.importing.csv_file import import_csv
+    from sweepstone.store.importing.options import ImportOptions, read_renames, read_values
+    from sweepstone.store.importing.paths import import_path
 
-    result = import_csv(
-        Store(store), file, decimal.value if decimal else None, dates.value if dates else None
+    options = ImportOptions(
+        decimal.value if decimal else None,
+        dates.value if dates else None,
+        read_renames(renames or ()),
+        read_values(values or ()),
     )
+    result = import_path(Store(store), file, options)
+    for reason in result.unread:
+        note(printable(f"Left out: {reason.removesuffix(' Nothing was imported.')}"), "red")
     for warning in result.warnings:
         note(f"Warning: {warning}", "yellow")
     message = f"Imported {counted(result.added, 'row')}"
@@ -50,3 +70,5 @@ def importing(
     out.print(
         f"{message}; {result.known:,} already there." if result.known else f"{message}.", soft_wrap=True
     )
+    if result.unread:
+        raise typer.Exit(1)

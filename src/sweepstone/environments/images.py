@@ -34,7 +34,7 @@ COPY extra.txt /opt/sweepstone/extra.txt
 {copies}ARG LOCK
 ARG SETTINGS
 RUN python /opt/sweepstone/install.py --lock /opt/sweepstone/{folder}/$LOCK --settings "$SETTINGS" \
-    --requirements-file /opt/sweepstone/extra.txt
+    --requirements-file /opt/sweepstone/extra.txt{exact}
 """
 
 
@@ -45,6 +45,8 @@ class Recipe:
     lock: Lock
     device: str = "cpu"
     requirements: Sequence[str] = ()
+    #: The requirements name every package.
+    exact: bool = False
 
     @property
     def copies(self) -> list[Path]:
@@ -56,7 +58,9 @@ class Recipe:
         folder = self.lock.path.parent
         if self.requirements:
             copies = "".join(f"COPY {json.dumps([path.name, str(path)])}\n" for path in self.copies)
-            dockerfile = _WITH_REQUIREMENTS.format(folder=folder.name, copies=copies)
+            dockerfile = _WITH_REQUIREMENTS.format(
+                folder=folder.name, copies=copies, exact=" --exact" * self.exact
+            )
             return {"Dockerfile": dockerfile.encode(), "extra.txt": "\n".join(self.requirements).encode()}
         return {path.name: path.read_bytes() for path in sorted(folder.iterdir()) if path.is_file()}
 

@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from packaging.requirements import Requirement
+
 from sweepstone.environments.locks import Lock, package_name
 from sweepstone.environments.project import ensure_project, modules_of
 from sweepstone.environments.requirements import pinned
@@ -32,6 +34,8 @@ class Prepared:
     lock_hash: str | None = None
     #: The folder in which a revision of the project is installed.
     project: str | None = None
+    #: Those of its requirements that a name and a version would not find again.
+    sources: tuple[str, ...] = ()
 
 
 class Environments:
@@ -59,7 +63,7 @@ class Environments:
     def prepare(self, environment: Environment, device: str, revision: str | None = None) -> Prepared:
         """A failure is remembered, and raised again for each cell that it concerns."""
         shared = self._once((environment, device), partial(self._build, environment, device))
-        if revision is None:
+        if revision is None or not self._project:
             return shared
         return self._once((shared, revision), partial(self._with_project, shared, revision))
 
@@ -94,7 +98,7 @@ class Environments:
 
     def _requirements(self, environment: Environment, runner: Runner) -> list[str]:
         found = [pinned(each, self._folder, runner == "docker") for each in environment.requirements]
-        if self._has_suites and environment.base not in ("python", "command"):
+        if self._has_suites and not environment.exact and environment.base not in ("python", "command"):
             lacking = set(_FOR_SUITES) - set(map(package_name, found))
             found += [pin for pin in Lock.of("python").pins if package_name(pin) in lacking]
         return found
@@ -112,14 +116,15 @@ class Environments:
 
         lock = Lock.of(environment.base, device)
         lock_hash = short_hash(lock.hash, *requirements) if requirements else lock.hash
+        sources = tuple(each for each in requirements if Requirement(each).url)
         if runner == "venv":
-            return Prepared(
-                runner, str(ensure_venv(lock, requirements, self.notify, self.stop)), None, lock_hash
-            )
+            built = ensure_venv(lock, requirements, self.notify, self.stop, environment.exact)
+            return Prepared(runner, str(built), None, lock_hash, sources=sources)
 
         from sweepstone.environments import images  # The Docker SDK takes a while to import.
 
         if environment.image:
             return Prepared(runner, "python3", images.ensure_pulled(environment.image, self.notify))
-        recipe = images.Recipe(lock, device, requirements)
-        return Prepared(runner, "python", images.ensure_image(recipe, self.notify, self.stop), lock_hash)
+        recipe = images.Recipe(lock, device, requirements, environment.exact)
+        image_id = images.ensure_image(recipe, self.notify, self.stop)
+        return Prepared(runner, "python", image_id, lock_hash, sources=sources)

@@ -3,6 +3,7 @@
 import shutil
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from filelock import FileLock
@@ -22,8 +23,9 @@ READY = "sweepstone-ready"
 INSTALLER = IMAGES / "base" / "install.py"
 
 
-def venv_dir(lock: Lock, requirements: Sequence[str] = ()) -> Path:
-    return cache_dir() / "venvs" / f"{lock.name}-{short_hash(VERSION, lock.hash, *requirements)}"
+def venv_dir(lock: Lock, requirements: Sequence[str] = (), exact: bool = False) -> Path:
+    name = short_hash(VERSION, "exact" if exact else lock.hash, *requirements)
+    return cache_dir() / "venvs" / f"{lock.name}-{name}"
 
 
 def is_built(folder: Path) -> bool:
@@ -31,26 +33,40 @@ def is_built(folder: Path) -> bool:
 
 
 def ensure_venv(
-    lock: Lock, requirements: Sequence[str] = (), notify: Notify = print, stop: threading.Event | None = None
+    lock: Lock,
+    requirements: Sequence[str] = (),
+    notify: Notify = print,
+    stop: threading.Event | None = None,
+    exact: bool = False,
 ) -> Path:
-    """The interpreter of the lock's environment, with `requirements` on top. Built on first use."""
-    folder = venv_dir(lock, requirements)
+    """The interpreter of the lock's environment, with `requirements` on top, or of `exact`ly those."""
+    folder = venv_dir(lock, requirements, exact)
     if not is_built(folder):
         try:
             folder.parent.mkdir(parents=True, exist_ok=True)
             with acquired(FileLock(f"{folder}.lock"), f"another run to build {lock.name}", notify, stop):
                 if not is_built(folder):
-                    _build(folder, lock, requirements, notify, stop)
+                    _build(folder, lock, requirements, exact, notify, stop)
         except OSError as error:
             raise BuildError(f"cannot build the environment in {folder}: {error.strerror}") from error
+    with suppress(OSError):
+        (folder / READY).touch()  # `prune` goes by when it was last used.
     return folder / "bin" / "python"
 
 
 def _build(
-    folder: Path, lock: Lock, requirements: Sequence[str], notify: Notify, stop: threading.Event | None
+    folder: Path,
+    lock: Lock,
+    requirements: Sequence[str],
+    exact: bool,
+    notify: Notify,
+    stop: threading.Event | None,
 ) -> None:
-    extra = f", plus {' '.join(requirements)}" if requirements else ""
-    notify(f"Building the {lock.name} environment, once. It downloads up to {lock.download_size}{extra}.")
+    extra = f", plus {' '.join(requirements)}" if requirements and not exact else ""
+    if exact:
+        notify(f"Rebuilding an environment of {lock.name} from its {len(requirements)} recorded packages.")
+    else:
+        notify(f"Building the {lock.name} environment, once. It downloads up to {lock.download_size}{extra}.")
     shutil.rmtree(folder, ignore_errors=True)
     what, uv, python = f"installing {lock.name}{extra}", find_uv_bin(), folder / "bin" / "python"
     try:
@@ -68,7 +84,7 @@ def _build(
             "--bytecode-from",
             folder.parent,
         ]
-        run_tool(what, [*command, "--", *requirements], index_variables(), stop)
+        run_tool(what, [*command, *["--exact"] * exact, "--", *requirements], index_variables(), stop)
     except BaseException:
         shutil.rmtree(folder, ignore_errors=True)
         raise

@@ -1,10 +1,12 @@
 """Any program as a problem. It is started from an argument list, never through a shell."""
 
+import math
 import os
+import re
 import shutil
 import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -23,6 +25,8 @@ SERVER_AFTER_S = 0.5
 # A run's time includes what it leaves working, up to this long.
 BACKGROUND_LIMIT_S = 10.0
 _BACKGROUND_POLL_S = 0.0005
+# Metrics are looked for in this much of the output's end.
+MAX_OUTPUT_BYTES = 2**20
 
 
 @cache
@@ -60,6 +64,7 @@ class _Program:
         if limits:
             self.redirect = [(os.POSIX_SPAWN_DUP2, limits.log_write, stream) for stream in (1, 2)]
         self.peak_bytes = 0
+        self.after_run: Callable[[], None] | None = None
 
     def __call__(self) -> None:
         program = self.arguments[0]
@@ -77,6 +82,8 @@ class _Program:
         while self.limits and not _wait_for(pid, self.limits):
             pass
         _, status, usage = os.wait4(pid, 0)
+        if self.after_run:
+            self.after_run()
         if (code := os.waitstatus_to_exitcode(status)) < 0:
             raise RepeatFailed(f"{program} was killed by {signal_name(-code)}", "crashed")
         if code:
@@ -136,13 +143,47 @@ class _Command:
         return True
 
 
+def _metrics_of(program: _Program, patterns: Mapping[str, str]) -> Callable[[Cell, Any], dict[str, Any]]:
+    """Sends the first run's output to a file. Of several matches the last counts, as a final figure does."""
+    file, to_log = os.memfd_create("output"), program.redirect
+    program.redirect = [(os.POSIX_SPAWN_DUP2, file, stream) for stream in (1, 2)]
+
+    def read() -> str:
+        program.redirect[1:], program.after_run = to_log[1:], None
+        size = os.fstat(file).st_size
+        data = os.pread(file, MAX_OUTPUT_BYTES, max(0, size - MAX_OUTPUT_BYTES))
+        os.close(file)
+        if program.limits:
+            program.limits.log(data)
+        else:
+            os.write(1, data)
+        return data.decode(errors="replace")
+
+    found: dict[str, Any] = {}
+
+    def search() -> None:
+        output = read()
+        for name, pattern in patterns.items():
+            found[name] = text = next(reversed(re.findall(pattern, output, re.M)), None)
+            with suppress(ValueError, TypeError):
+                found[name] = number if math.isfinite(number := float(text or "")) else text
+
+    program.after_run = search
+    return lambda cell, result: found
+
+
 def _set_up_words(cell: Cell) -> list[str] | None:
     """The parameter `before`, if it is a list. Any other value is an ordinary placeholder's."""
     words = cell.params.get("before")
     return [str(word) for word in words] if isinstance(words, list | tuple) and words else None
 
 
-def command_problem(name: str, arguments: Sequence[str], limits: Limits | None = None) -> Problem:
+def command_problem(
+    name: str,
+    arguments: Sequence[str],
+    limits: Limits | None = None,
+    patterns: Mapping[str, str] | None = None,
+) -> Problem:
     """With a `limits`, the step keeps it while the program runs. Without, a parent process does.
 
     A cell's optional parameter `before` is a list of words: a program to run outside the clock ahead of
@@ -153,6 +194,8 @@ def command_problem(name: str, arguments: Sequence[str], limits: Limits | None =
     @problem.on("command", precisions=PRECISIONS)
     def build(cell: Cell) -> Step:
         program, words = _Program(arguments, limits), _set_up_words(cell)
+        if patterns:
+            problem.metrics = _metrics_of(program, patterns)
         command = _Command(program, _Program(words, limits) if words else None, limits)
         return Step(command, peak_host_bytes=program.own_peak_bytes, before=command.before if words else None)
 

@@ -19,6 +19,8 @@ class Job:
     #: The user's file that defines the problem, or the arguments of a command. Neither: a built-in problem.
     problem_file: str | None = None
     command: list[str] | None = None
+    #: For a command, the regular expression that finds each metric in its output.
+    patterns: dict[str, str] = field(default_factory=dict)
     #: Where the step runs.
     folder: str | None = None
     #: Where references are cached. None for a problem without one.
@@ -74,7 +76,7 @@ class Job:
 
     def load_problem(self) -> Problem:
         if self.command is not None:
-            return command_problem(self.cell.problem, self.command)
+            return command_problem(self.cell.problem, self.command, patterns=self.patterns)
         return _find_problem(self.cell.problem, self.problem_file)
 
 

@@ -79,6 +79,9 @@ class Limits:
                 self._log.add(os.read(self.log_read, 1 << 16))
         return False
 
+    def log(self, data: bytes) -> None:
+        self._log.add(data)
+
     @contextmanager
     def paused(self) -> Iterator[None]:
         """The time inside the block does not count toward the timeout."""

@@ -39,7 +39,9 @@ def supervise(job: Job, channel: tuple[int, int] | None = None, in_turns: bool =
     try:
         if job.command is not None and can_watch_programs():
             # A program is a process of its own already, and a fork would cost more than a short one takes.
-            outcome = run_repeat(job, command_problem(job.cell.problem, job.command, limits), ask)
+            outcome = run_repeat(
+                job, command_problem(job.cell.problem, job.command, limits, job.patterns), ask
+            )
         else:
             outcome = _in_a_fork(job, limits, channel or (), ask)
     except RepeatFailed as failure:

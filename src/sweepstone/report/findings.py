@@ -1,6 +1,7 @@
 """The findings of `check` in words, as Markdown and as JSON."""
 
 import json
+import math
 import shlex
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,8 +9,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
+from sweepstone.analysis.findings import Finding, Findings, NewFailure, Stopped
 from sweepstone.analysis.levels import MIN_NIGHTS
-from sweepstone.analysis.regressions import Finding, Findings, NewFailure
 from sweepstone.analysis.series import METRICS
 from sweepstone.report.markdown import escape
 from sweepstone.report.units import cell_label, quantity, seconds, size
@@ -57,12 +58,17 @@ def summary(findings: Findings) -> str:
         counted(len({item.cell_id for item in items}), noun)
         for items, noun in (
             (findings.regressions, "regression"),
-            (findings.suspects, "suspect"),
+            (findings.unconfirmed, "unconfirmed finding"),
+            ([finding for finding in findings.suspects if not finding.unconfirmed], "suspect"),
             (findings.newly_failing, "newly failing cell"),
+            (findings.stopped, "stopped cell"),
         )
         if items
     ]
     sentences = [f"{', '.join(counts)}."] if counts else ["No regressions."] if findings.judged else []
+    if findings.machine:
+        cells = counted(len({finding.cell_id for finding in findings.machine}), "cell")
+        sentences.append(f"The machine changed, which slowed {cells}.")
     if findings.judged:
         sentences.append(f"Judged {counted(findings.judged, 'cell')} against earlier nights.")
     if findings.unjudged:
@@ -79,16 +85,21 @@ def sections(findings: Findings) -> dict[str, list[Entry]]:
     every = {
         "Regressions": _entries(run, findings.regressions),
         "Newly failing": [_failure(run, failure) for failure in findings.newly_failing],
-        "Suspects, measured only once": _entries(run, findings.suspects),
+        "Unconfirmed": _entries(run, findings.unconfirmed),
+        "Stopped": [_stopped(stopped) for stopped in findings.stopped],
+        "Suspects, measured only once": _entries(run, [f for f in findings.suspects if not f.unconfirmed]),
+        "The machine changed": _entries(run, findings.machine),
         "Suspects that a rerun cleared": _entries(run, findings.dismissed),
     }
     return {heading: entries for heading, entries in every.items() if entries}
 
 
 def _amount(metric: str, value: float) -> str:
-    if metric == "time_s":
-        return seconds(value)
-    return quantity(value, "J") if metric == "energy_j" else size(round(value))
+    if metric.startswith("metrics.") or metric in ("check_error", "items_per_s"):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"
+    if metric.endswith("_bytes"):
+        return size(round(value))
+    return seconds(value) if metric.endswith("_s") else quantity(value, metric[-1].upper())
 
 
 def _changed(changes: Sequence[str]) -> str:
@@ -96,9 +107,30 @@ def _changed(changes: Sequence[str]) -> str:
 
 
 def _worsening(finding: Finding) -> str:
-    old, new = (_amount(finding.metric, finding.baseline * ratio) for ratio in (1, finding.ratio))
-    interval = f"{finding.ratio_ci_low - 1:+.0%} to {finding.ratio_ci_high - 1:+.0%}"
-    return f"{METRICS[finding.metric]} {finding.ratio - 1:+.0%} ({interval}), {old} → {new}"
+    old, new = (_amount(finding.metric, value) for value in (finding.baseline, finding.present.value))
+    name = METRICS.get(finding.metric, finding.metric.removeprefix("metrics."))
+    change = ""
+    if finding.ratios:
+        digits, sign = int(abs(finding.ratio - 1) < 0.05), math.copysign(1, finding.baseline)
+        value, *ends = (sign * (ratio - 1) for ratio in finding.ratios)
+        change = f" {value:+.{digits}%} ({min(ends):+.{digits}%} to {max(ends):+.{digits}%})"
+    return f"{name}{' crept' * (finding.kind == 'creep')}{change}, {old} → {new}"
+
+
+def _since(finding: Finding) -> str:
+    began, nights = finding.began, counted(finding.nights, "night")
+    if finding.kind == "creep":
+        each = f", {abs(finding.ratio) ** (1 / finding.nights) - 1:+.2%} each" if finding.ratios else ""
+        text = f"began about {began.started_at:%Y-%m-%d} in {began.run_id}, creep over {nights}{each}"
+    else:
+        text = f"began {began.started_at:%Y-%m-%d} in {began.run_id}, a step, {nights}"
+        text += " and a rerun" * (
+            finding.state == "regression" and finding.nights == 1 and not finding.paired
+        )
+    if (paired := finding.paired) and paired.low and paired.high:
+        interval = f"{paired.low - 1:+.1%} to {paired.high - 1:+.1%}"
+        text += f"; {paired.value - 1:+.1%} ({interval}) when paired with the code of {finding.before.run_id}"
+    return f"{text}; not confirmed: {finding.unconfirmed}" if finding.unconfirmed else text
 
 
 def _entries(run: Run, findings: Sequence[Finding]) -> list[Entry]:
@@ -108,17 +140,14 @@ def _entries(run: Run, findings: Sequence[Finding]) -> list[Entry]:
         together[finding.cell_id, finding.began.run_id].append(finding)
     entries = []
     for own in together.values():
-        own.sort(key=lambda finding: list(METRICS).index(finding.metric))
+        own.sort(key=lambda finding: [*METRICS, finding.metric].index(finding.metric))
         first = own[0]
-        nights = counted(first.nights, "night")
-        if first.state == "regression" and first.nights == 1:
-            nights += " and a rerun"
         entries.append(
             Entry(
                 first.cell_id,
                 cell_label(first.row),
                 "; ".join(map(_worsening, own)),
-                f"began {first.began.started_at:%Y-%m-%d} in {first.began.run_id}, {nights}",
+                _since(first),
                 _changed(first.changes),
                 rerun_command(run, first.row),
             )
@@ -136,6 +165,11 @@ def _failure(run: Run, failure: NewFailure) -> Entry:
         _changed(failure.changes),
         rerun_command(run, row),
     )
+
+
+def _stopped(stopped: Stopped) -> Entry:
+    since = f"was last measured {stopped.before.started_at:%Y-%m-%d} in {stopped.before.run_id}"
+    return Entry(stopped.cell_id, cell_label(stopped.row), stopped.why, since, "", None)
 
 
 def findings_markdown(findings: Findings) -> str:
@@ -161,10 +195,13 @@ def findings_json(findings: Findings) -> list[dict[str, Any]]:
     return [
         nested(finding.row)
         | {
-            "started_at": finding.row["started_at"].isoformat(),
+            "started_at": finding.row["started_at"] and finding.row["started_at"].isoformat(),
+            "kind": finding.kind,
+            "value": finding.present.value,
+            "paired_ratio": finding.paired and finding.paired.value,
             "metric": finding.metric,
             "baseline": finding.baseline,
-            "ratio": finding.ratio,
+            "ratio": finding.ratios and finding.ratio,
             "ratio_ci_low": finding.ratio_ci_low,
             "ratio_ci_high": finding.ratio_ci_high,
             "verdict": "slower",

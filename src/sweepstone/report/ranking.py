@@ -132,10 +132,10 @@ def sections(rows: Sequence[Row], ratios: Ratios) -> list[Section]:
         for group in _grouped(
             sorted(alike, key=lambda row: row["batch_size"] or 0), itemgetter("batch_size")
         ):
-            timed = [row for row in group if row["status"] == "ok"]
+            timed = [row for row in group if row["time_s"]]
             if len(timed) > 1:
                 ranked += ((standing.row, standing) for standing in ratios.standings(timed))
-            ranked += ((row, None) for row in group if len(timed) < 2 or row["status"] != "ok")
+            ranked += ((row, None) for row in group if len(timed) < 2 or not row["time_s"])
         found.append(
             Section(_title(alike[0]), [row for row, _ in ranked], [_text(*entry) for entry in ranked])
         )

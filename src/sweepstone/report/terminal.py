@@ -105,10 +105,8 @@ def _failures(run: Run, store: Path, rows: Sequence[Row]) -> Iterator[Line]:
         yield units.printable(f"  {row['reason']}"), ""
         if row["log"]:
             yield f"  log:   {_short(store / row['log'])}", "dim"
-        yield (
-            f"  rerun: sweepstone rerun {shlex.quote(run.run_id)} {row['cell_id']}{store_option(store)}\n",
-            "dim",
-        )
+        again = f"  rerun: sweepstone rerun {shlex.quote(run.run_id)} {row['cell_id']}{store_option(store)}\n"
+        yield "" if run.kind == "import" else again, "dim"
 
 
 def _by_reason(title: str, rows: Sequence[Row], limit: int | None) -> Iterator[Line]:

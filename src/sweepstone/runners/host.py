@@ -101,7 +101,7 @@ class Host:
         return groups_of(cells, lambda c: c.cell_id if alone or self.skip_reason(c) else self.device_kind(c))
 
     def needs_of(self, cell: PlannedCell) -> Needs:
-        return Needs(cell.framework, self.device_kind(cell), cell.revision)
+        return Needs(cell.environment, self.device_kind(cell), cell.revision)
 
     def environments_for(self, cells: Sequence[PlannedCell]) -> list[Needs]:
         return list(dict.fromkeys(self.needs_of(cell) for cell in cells if not self.skip_reason(cell)))
@@ -164,7 +164,7 @@ class Host:
         found: dict[str, dict[tuple[str, ...], PlannedCell]] = {}
         for cell in self.plan.cells:
             if not self.skip_reason(cell):  # One cell stands for all that differ from it only in size.
-                alike = (cell.framework, cell.variant, cell.problem)
+                alike = (cell.environment, cell.variant, cell.problem)
                 found.setdefault(self.device_kind(cell), {}).setdefault(alike, cell)
         return {kind: list(cells.values()) for kind, cells in found.items()}
 
@@ -174,7 +174,7 @@ class Host:
             self.notify(message)
 
     def _runner(self, cell: PlannedCell) -> Runner:
-        return self.environments.runner_for(self.plan.environments[cell.framework])
+        return self.environments.runner_for(self.plan.environments[cell.environment])
 
     def _threads(self, kind: str) -> int:
         sharing = 1 if kind == "cpu" else max(1, self._visible_gpus)
@@ -182,8 +182,8 @@ class Host:
 
     def _key(self, cell: PlannedCell, device: Device) -> ParentKey:
         owner = cell.cell_id if self.plan.settings.isolation == "spawn" else None
-        prepared = self.prepare(cell.framework, device.kind, cell.revision)
-        modules = self.environments.modules(self.plan.environments[cell.framework], device.kind)
+        prepared = self.prepare(cell.environment, device.kind, cell.revision)
+        modules = self.environments.modules(self.plan.environments[cell.environment], device.kind)
         return ParentKey(
             prepared, cell.base, cell.variant, device, self._threads(device.kind), owner, modules
         )
@@ -246,6 +246,7 @@ class Host:
             min_window_s=monitor_for(device).min_window_s,
             gpu_uuid=device.uuid,
             benchmark=cell.benchmark,
+            patterns=cell.patterns or {},
         )
 
 

@@ -17,8 +17,9 @@ from sweepstone.environments.tools import BuildError
 from sweepstone.harness.job import Job
 from sweepstone.harness.variables import variables_for
 from sweepstone.hashes import short_hash
+from sweepstone.redaction import redact
 from sweepstone.runners.channel import Channel, ProcessChannel
-from sweepstone.runners.files import staged_harness
+from sweepstone.runners.files import harness_hash, staged_harness
 from sweepstone.runners.memory import available_bytes
 from sweepstone.runners.rows import to_json
 from sweepstone.runners.variables import inherited, inherited_tuning, module_path
@@ -123,6 +124,9 @@ class Parent:
             raise
         described: dict[str, Any] = {name: hello[name] for name in ("python", "packages")}
         described |= {"driver": key.device.driver, "lock_hash": key.prepared.lock_hash}
+        described["harness"] = harness_hash()
+        if key.prepared.sources:
+            described["sources"] = [*map(redact, key.prepared.sources)]
         #: The `environment` column.
         self.environment = to_json(described | {"tuning": inherited_tuning()})
         return bool(hello["forkable"])

@@ -91,6 +91,8 @@ def _result(
     peak = ceiling(rival) if row["gflop_per_s"] and row["precision"] else None
     explanation = explain(row, outcomes, rival.observations, peak, margin, group.settings.resolution)
     notes = explanation.notes | ({"pairing": group.obstacle} if ratios and group.obstacle else {})
+    unfound = (name for name in rival.cell.patterns or () if metrics.get(name) is None)
+    notes |= {f"metrics.{name}": "its pattern is not in the command's output" for name in unfound}
     row |= explanation.columns | {"flags": explanation.flags, "notes": to_json(redact_texts(notes))}
     result.phases = summary.phase_rows(outcomes)
     result.samples = summary.sample_columns(outcomes, origin_s)

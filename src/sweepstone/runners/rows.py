@@ -28,7 +28,7 @@ def identity(plan: Plan, cell: PlannedCell) -> Row:
         "batch_size": cell.batch_size,
         "precision": cell.precision or None,
         "revision": cell.revision,
-        "commit": plan.project.commits[cell.revision] if plan.project and cell.revision else None,
+        "commit": plan.project.commits.get(cell.revision or "") if plan.project else None,
         "settings": to_json(vars(plan.settings)),
         "check": "unchecked",
         "flags": [],

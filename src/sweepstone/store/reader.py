@@ -41,7 +41,7 @@ class Store:
             except (OSError, ValueError, KeyError, TypeError) as error:
                 self._report(path, error)
         for run_id in chunks_by_run(self.path, "cells").keys() - runs.keys():  # Its manifest was lost.
-            if rows := self.table("cells", [run_id], ["sweep", "started_at"]).to_pylist():
+            if rows := self.table("cells", [run_id], ["sweep", "started_at"]).drop_null().to_pylist():
                 runs[run_id] = Run(run_id, rows[0]["sweep"], min(row["started_at"] for row in rows))
         return sorted(runs.values(), key=lambda run: (run.started_at, run.run_id))
 

@@ -1,8 +1,10 @@
 """What goes into the store: runs, and the results of their cells."""
 
+import json
 import secrets
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from functools import lru_cache
 from typing import Any, Literal
 
 #: One row of a table, by column name. Absent columns are null, and JSON columns hold text.
@@ -34,6 +36,16 @@ class Run:
     #: The digests under which `files/` has its sweep file, and each of its problem files and other files.
     sweep_file: str | None = None
     files: dict[str, str] | None = None
+
+
+@lru_cache(maxsize=1024)
+def json_object(text: str | None) -> dict[str, Any]:
+    """A JSON column's value. It is shared between callers: do not change it."""
+    try:
+        value = json.loads(text or "{}")
+    except ValueError:
+        return {}
+    return value if isinstance(value, dict) else {}
 
 
 def new_run_id(started_at: datetime) -> str:

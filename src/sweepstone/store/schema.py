@@ -46,6 +46,9 @@ CELLS = pa.schema(
         *_columns(_TEXT, "pairing baseline_cell_id"),
         *_columns(_REAL, "relative_time relative_time_ci_low relative_time_ci_high"),
         *_columns(_TEXT, "stopped_by revision commit"),
+        # Null means 1.
+        *_columns(_COUNT, "streams devices"),
+        *_columns(_REAL, "device_time_s"),
     ]
 )
 

@@ -128,10 +128,13 @@ class RunWriter:
         if result.phases:
             self._chunks["phases"].append(_table([phase | keys for phase in result.phases], PHASES))
 
-    def add_rows(self, rows: Iterable[Row]) -> None:
-        """Store many rows of `cells/` that have no samples, such as skipped or imported ones."""
+    def add_rows(self, rows: Iterable[Row], samples: Iterable[Row] = ()) -> None:
+        """Store many rows of `cells/` at once, such as imported ones, with any samples of their steps."""
         with self._mutex:
             if fresh := self._fresh(rows):
+                shared = {"run_id": self.run.run_id, "phase": "step", "warmup": False}
+                if own := [sample | shared for sample in samples if sample["cell_id"] in fresh]:
+                    self._chunks["samples"].append(_table(own, SAMPLES))
                 self._chunks["cells"].append(_table(list(fresh.values()), CELLS))
                 self.done.update(fresh)
 

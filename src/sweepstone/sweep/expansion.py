@@ -86,6 +86,7 @@ def _cells(
                     problem_file=known.file,
                     command=command,
                     benchmark=known.benchmark,
+                    patterns=known.patterns,
                 )
         except (Exception, SystemExit) as error:  # From the problem's own defaults or `validate`.
             cause = str(error) if isinstance(error, ValueError) else describe_error(error, [folder])

@@ -12,6 +12,8 @@ from sweepstone.sweep.sections import Schedule, Settings
 __all__ = ["Environment", "Plan", "PlannedCell", "Runner", "Schedule", "Settings"]
 
 Runner = Literal["docker", "venv", "local"]
+#: For each cell, its sides under their names, as the sweep's key `sides` has them.
+Sides = dict[str, dict[str, dict[str, Any]]]
 GPUS = tuple(kind for kind in kinds() if kind != "cpu")
 
 
@@ -25,6 +27,8 @@ class Environment:
     image: str | None = None
     #: An absolute path, with links unresolved: a virtual environment's interpreter is one.
     python: str | None = None
+    #: The requirements name every package, as a row recorded them.
+    exact: bool = False
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,14 @@ class PlannedCell:
     revision: str | None = None
     #: The benchmark of a suite that is its problem.
     benchmark: Benchmark | None = None
+    #: For a command, the pattern that finds each metric in its output.
+    patterns: dict[str, str] | None = None
+    #: Its entry in `Plan.environments`, if that is not its framework's.
+    rebuilt: str | None = None
+
+    @property
+    def environment(self) -> str:
+        return self.rebuilt or self.framework
 
     @property
     def workload(self) -> str:
@@ -100,7 +112,7 @@ class Plan:
     settings: Settings = field(default_factory=Settings)
     device: str = "auto"
     runner: Runner | None = None
-    #: One for each framework that has a cell.
+    #: One for each `environment` of a cell.
     environments: dict[str, Environment] = field(default_factory=dict)
     schedule: Schedule | None = None
     #: Paths are relative to `folder`, with forward slashes, and may begin with `..`.

@@ -55,6 +55,7 @@ class KnownProblem:
     command: Sequence[Node] = ()
     #: The same for its set-up.
     before: Sequence[Node] = ()
+    patterns: dict[str, str] | None = None
     benchmark: Benchmark | None = None
 
     @property

@@ -25,6 +25,7 @@ from sweepstone.sweep.options import Options
 from sweepstone.sweep.own_problems import add_problem_files
 from sweepstone.sweep.revisions import project_spec, read_project, without_the_projects
 from sweepstone.sweep.sent_files import digests, read_files, require_small
+from sweepstone.sweep.sides import with_sides
 from sweepstone.sweep.subprocess_planning import in_subprocess
 from sweepstone.sweep.suites import add_benchmarks, read_suites
 from sweepstone.sweep.sweep_file import MEASURE, SweepFile
@@ -151,6 +152,7 @@ def _define(
     for name, command in sweep.commands.items():
         names.require_new_problem(name, command.node)
         names.problems[name] = as_problem(name, command.run, command.before)
+        names.problems[name].patterns = command.metrics or None
     add_benchmarks(benchmarks, names, sweep.suites)
     return use(names)
 
@@ -186,10 +188,12 @@ def _plan(sweep: SweepFile, options: Options, project: Project | None, is_axis: 
         "environments": own,
         "project": project and project_spec(project, is_axis),
         "suites": suites,
+        "watch": {name: dict(entry) for name, entry in sweep.watch.items()},
+        "sides": {key: {name: dict(side) for name, side in own.items()} for key, own in sweep.sides.items()},
     }
     if project and is_axis:
         spec["matrix"]["revision"] = list(project.commits)
-    return Plan(
+    plan = Plan(
         name=str(sweep.name),
         cells=cells,
         folder=folder,
@@ -209,6 +213,7 @@ def _plan(sweep: SweepFile, options: Options, project: Project | None, is_axis: 
         suites=tuple(suites),
         digests=meaning["files"],
     )
+    return with_sides(plan, sweep.sides) if sweep.sides else plan
 
 
 def _own_environments(sweep: SweepFile) -> dict[str, dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 import re
 import zoneinfo
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Literal, get_args
@@ -18,6 +19,11 @@ CONFIG = ConfigDict(use_attribute_docstrings=True, extra="forbid")
 
 Isolation = Literal["fork", "spawn"]
 Pairing = Literal["auto", "turns", "rounds", "none"]
+Better = Literal["higher", "lower", "steady"]
+WATCHED_COLUMNS = (
+    *("time_s", "time_mean_s", "time_p90_s", "time_p99_s", "time_p999_s", "first_call_s", "device_time_s"),
+    *("check_error", "items_per_s", "energy_j", "power_w", "peak_host_bytes", "peak_device_bytes"),
+)
 _NONE_FOR_AUTO = AfterValidator(lambda value: None if value == "auto" else value)
 _CRON_NAMES = {
     "@hourly": "0 * * * *",
@@ -119,6 +125,15 @@ def _matching(pattern: str, message: str) -> PlainValidator:
     return PlainValidator(validate, json_schema_input_type=str)
 
 
+def _pattern(node: Node) -> str:
+    form = "a regular expression with one group, such as 'wrote (\\d+) bytes'"
+    with suppress(re.error, OverflowError, RecursionError):
+        if node.is_scalar and re.compile(str(node.value)).groups == 1:
+            return str(node.value)
+    raise node.expected("a metric", form)
+
+
+Pattern = Annotated[str, PlainValidator(_pattern, json_schema_input_type=str)]
 Package = Annotated[str, PlainValidator(_requirement, json_schema_input_type=str)]
 Image = Annotated[str, _matching(r"\w[\w./:@-]*", "image must be a name such as lab/jax:2026.12")]
 Variable = Annotated[

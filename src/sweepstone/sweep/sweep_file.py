@@ -1,6 +1,7 @@
 """The sweep file as one model. Files, dicts, options and Prefect's form are all read through it."""
 
 import dataclasses
+import re
 from collections.abc import Collection, Mapping
 from typing import Annotated, Any, Self, TypeVar, get_args
 
@@ -23,9 +24,20 @@ from sweepstone.sweep.commands import read_arguments
 from sweepstone.sweep.document import add_entry
 from sweepstone.sweep.model import GPUS, Runner
 from sweepstone.sweep.names import PRECISION_ALIASES, FrameworkName, ProblemName
-from sweepstone.sweep.nodes import Node, from_python, unknown
-from sweepstone.sweep.sections import CONFIG, Block, Image, Package, Schedule, Settings, Variable
-from sweepstone.sweep.values import Text, as_written, one_of, refuse_thousands, split_commas, whole
+from sweepstone.sweep.nodes import Node, from_python, shorten, unknown
+from sweepstone.sweep.sections import (
+    CONFIG,
+    WATCHED_COLUMNS,
+    Better,
+    Block,
+    Image,
+    Package,
+    Pattern,
+    Schedule,
+    Settings,
+    Variable,
+)
+from sweepstone.sweep.values import SHARE, Text, as_written, one_of, refuse_thousands, split_commas, whole
 
 T = TypeVar("T")
 AXES = ("framework", "problem", "batch_size", "precision")
@@ -169,6 +181,8 @@ class Command(Section, title="a command"):
     """The program to measure, with its arguments."""
     before: Arguments = []
     """A program to run outside the clock, ahead of every run."""
+    metrics: Named[Pattern] = {}
+    """For each metric, a regular expression whose one group finds it in the program's output."""
 
     @classmethod
     def entries(cls, node: Node) -> Mapping[str, Node]:
@@ -177,9 +191,39 @@ class Command(Section, title="a command"):
             raise node.error("this command needs `run`, such as [make]", at_key=True)
         return keys
 
-    def spec(self) -> list[str] | dict[str, list[str]]:
-        words = {key: [argument.value for argument in arguments] for key, arguments in self}
-        return words if self.before else words["run"]
+    def spec(self) -> list[str] | dict[str, Any]:
+        run, before = ([argument.value for argument in words] for words in (self.run, self.before))
+        others = {key: value for key, value in (("before", before), ("metrics", self.metrics)) if value}
+        return {"run": run, **others} if others else run
+
+
+class Watched(Section, title="an entry of watch"):
+    better: Annotated[Better, one_of("direction", get_args(Better))]
+    """Which way is better. With `steady`, a change either way is reported."""
+    min_effect: Annotated[float, SHARE] | None = None
+    """The smallest change worth an alert, such as 1%. Default: that of `check`."""
+
+    @classmethod
+    def entries(cls, node: Node) -> Mapping[str, Node]:
+        keys = super().entries(node) if isinstance(node.value, dict) else {"better": node}
+        if "better" not in keys:
+            raise node.error("say which way is `better`: higher, lower or steady", at_key=True)
+        return keys
+
+
+def _watched(node: Node) -> dict[str, Node]:
+    for name, entry in (entries := node.entries("watch")).items():
+        if name not in WATCHED_COLUMNS and not re.fullmatch(r"metrics\..+", name):
+            advice = f"A metric of your own is written metrics.{shorten(name)}"
+            raise entry.error(f"{unknown('column', name, WATCHED_COLUMNS)} {advice}", at_key=True)
+    return entries
+
+
+class Side(Section, title="a side"):
+    packages: Annotated[Many[Package], one_or_list(str), _SORTED] = []
+    """Every package of its environment. Default: the framework's environment as it is."""
+    commit: Text | None = None
+    """The project's commit."""
 
 
 class OwnProject(Section, title="project"):
@@ -232,6 +276,13 @@ class SweepFile(Section, title="a sweep"):
     """Further environment variables that cells inherit."""
     notify: Block | None = None
     """A Prefect notification block that hears of regressions, such as slack-webhook/benchmarks."""
+    watch: Annotated[
+        dict[str, Annotated[Watched, BeforeValidator(lambda node: node, Watched | Better)]],
+        BeforeValidator(_watched),
+    ] = {}
+    """What `check` judges beside time, energy and memory: columns, and metrics as metrics.NAME."""
+    sides: Named[Named[Side]] = {}
+    """Set by `explain` and the nightly: the cells to measure, each in several environments and commits."""
     folder: Text = "."
     """Where the sweep's paths start from."""
 

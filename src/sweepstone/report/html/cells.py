@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from sweepstone.analysis.changes import json_object, read_phases
+from sweepstone.analysis.changes import read_phases
 from sweepstone.analysis.standings import Ratios
 from sweepstone.harness.cell import canonical
 from sweepstone.harness.frameworks import builtin_frameworks
@@ -15,6 +15,7 @@ from sweepstone.report.ranking import plus_minus, times_as_long
 from sweepstone.report.units import seconds, workload_label
 from sweepstone.repository import short_revision
 from sweepstone.store import Row, Run, Store
+from sweepstone.store.records import json_object
 
 _COPIED = (
     *("cell_id", "framework", "variant", "problem", "problem_version", "batch_size", "precision", "device"),

@@ -13,7 +13,6 @@ import jinja2
 from markupsafe import Markup
 
 import sweepstone
-from sweepstone.analysis.changes import json_object
 from sweepstone.analysis.regressions import check_run
 from sweepstone.analysis.standings import Ratios
 from sweepstone.errors import InputError, SweepstoneError
@@ -23,7 +22,7 @@ from sweepstone.report.html.colours import styles
 from sweepstone.report.html.history import page_history
 from sweepstone.report.units import cell_label
 from sweepstone.store import Row, Run, Store
-from sweepstone.store.records import FAILED_STATUSES
+from sweepstone.store.records import FAILED_STATUSES, json_object
 
 _ASSETS = resources.files("sweepstone.report") / "assets"
 _SCRIPTS = ("text.js", "figure.js", "charts.js", "history.js", "table.js", "page.js")

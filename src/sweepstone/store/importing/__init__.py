@@ -1,1 +1,1 @@
-"""Bringing earlier results into a store. A file for each format reads rows, and `importer` adds them."""
+"""Bringing earlier results into a store. `paths` recognises each file, and a module per format reads it."""

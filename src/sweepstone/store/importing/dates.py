@@ -61,11 +61,15 @@ def _unix_time(text: str) -> float:
         if count < 1e5:
             return round((count - _UNIX_EPOCH_SERIAL) * 86_400)
         return count / 1000 if count > 1e11 else count
+    if not re.search(r"[T ]\d\d(:?\d\d)?[.,]\d", text):  # Python takes 14.30 for 0.3 s past two.
+        with suppress(ValueError):
+            moment = datetime.fromisoformat(text)
+            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
     if not (match := _COMPLETE.fullmatch(text)):
         raise ValueError(text)
     day, clock, offset = match.groups("")
     if re.match(r"00|1[3-9]|2\d", clock):  # 14:00 PM is on the 24-hour clock.
         clock = clock.rstrip("APMapm ")
-    moment = pendulum.parse(f"{day}T{clock}{offset}" if clock else day, strict=False, year_first=False)
-    assert isinstance(moment, datetime)
-    return moment.timestamp()
+    parsed = pendulum.parse(f"{day}T{clock}{offset}" if clock else day, strict=False, year_first=False)
+    assert isinstance(parsed, datetime)
+    return parsed.timestamp()

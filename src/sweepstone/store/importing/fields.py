@@ -35,7 +35,7 @@ _SPOILT_ID = re.compile(r"\d([.,]\d+)?E[+-]\d+|\d{6,11}|inf")
 _MAX_RUN_ID_BYTES = 64
 
 
-def row_reader(numbers: Numbers, dates: Dates) -> RowReader:
+def row_reader(numbers: Numbers, dates: Dates, required: Sequence[str] = REQUIRED) -> RowReader:
     readers = {field.name: cache(_reader(field, numbers, dates)) for field in CELLS}
 
     def read(texts: Row) -> Row | None:
@@ -49,7 +49,7 @@ def row_reader(numbers: Numbers, dates: Dates) -> RowReader:
                 raise ValueError(f"{name} {text[:60]!r} {error}") from None
             if row.get("status", "ok") != "ok":
                 return None
-        if missing := [name for name in REQUIRED if name not in row]:
+        if missing := [name for name in required if name not in row]:
             raise ValueError(f"it has no {' and no '.join(missing)}. Fill that in, or delete the row.")
         if (low := row.get("time_ci_low_s", 0)) > (high := row.get("time_ci_high_s", math.inf)):
             raise ValueError(f"time_ci_low_s, {low:g}, is above time_ci_high_s, {high:g}.")

@@ -45,6 +45,13 @@ class Imported:
     #: Rows that the store, or an earlier line, already had.
     known: int = 0
     warnings: list[str] = field(default_factory=list)
+    #: Why each of a folder's other files was left out.
+    unread: list[str] = field(default_factory=list)
+
+    def add(self, other: "Imported", place: str = "") -> None:
+        self.added, self.known = self.added + other.added, self.known + other.known
+        self.runs += [run_id for run_id in other.runs if run_id not in self.runs]
+        self.warnings += [place + warning for warning in other.warnings]
 
 
 def import_rows(
@@ -78,16 +85,43 @@ def import_rows(
     with FileLock(store.path / "partial" / "import.lock"):
         runs = {run.run_id: run for run in store.runs()}
         batches = _assign_runs(store, runs, path, distinct, result)
-        with _undone_on_failure(store, runs, list(batches)):
-            for run_id, batch in batches.items():
-                moments = [row["started_at"] for row in batch]
-                run = runs.get(run_id) or Run(run_id, batch[0].get("sweep", "import"), min(moments), "import")
-                with RunWriter(store.path, run) as writer:
-                    writer.add_rows(batch)
-                    writer.finish(max(*moments, run.finished_at or run.started_at))
+        _write(store, runs, batches, {})
     result.added, result.runs = sum(map(len, batches.values())), list(batches)
     result.known = len(rows) - result.added
     return result
+
+
+def add_runs(store: Store, found: Sequence[tuple[Run, list[Row]]]) -> Imported:
+    """Runs that another tool made. A row may have `readings`: a repeat, a time and the calls of each."""
+    prepare(store.path)
+    with FileLock(store.path / "partial" / "import.lock"):
+        runs, new = {run.run_id: run for run in store.runs()}, {run.run_id: run for run, _ in found}
+        stored = store.table("cells", new, ["run_id", "cell_id"]).to_pylist()
+        taken = {(row["run_id"], row["cell_id"]) for row in stored}
+        batches: dict[str, list[Row]] = defaultdict(list)
+        for run, rows in sorted(found, key=lambda entry: entry[0].started_at):
+            for row in (row for row in rows if (run.run_id, row["cell_id"]) not in taken):
+                taken.add((run.run_id, row["cell_id"]))
+                batches[run.run_id].append(row)
+        _write(store, runs, batches, new)
+    added = sum(map(len, batches.values()))
+    return Imported(added, list(batches), sum(len(rows) for _, rows in found) - added)
+
+
+def _write(store: Store, runs: dict[str, Run], batches: dict[str, list[Row]], new: dict[str, Run]) -> None:
+    with _undone_on_failure(store, runs, list(batches)):
+        for run_id, batch in batches.items():
+            moments = [row["started_at"] for row in batch if row["started_at"]]
+            run = runs.get(run_id) or new.get(run_id)
+            run = run or Run(run_id, batch[0].get("sweep", "import"), min(moments), "import")
+            samples = [
+                {"cell_id": row["cell_id"], "repeat": repeat, "time_s": time_s, "calls": calls}
+                for row in batch
+                for repeat, time_s, calls in row.get("readings", ())
+            ]
+            with RunWriter(store.path, run) as writer:
+                writer.add_rows(batch, samples)
+                writer.finish(max([*moments, run.finished_at or run.started_at]))
 
 
 def _measurement(row: Row) -> tuple[Any, ...]:
@@ -163,14 +197,15 @@ def _assign_runs(
 @contextmanager
 def _undone_on_failure(store: Store, runs: dict[str, Run], run_ids: Sequence[str]) -> Iterator[None]:
     """Rows are only ever added in new files, so removing those undoes an interrupted import."""
-    had = chunks_by_run(store.path, "cells")
+    had = {name: chunks_by_run(store.path, name) for name in ("cells", "samples")}
     try:
         yield
     except BaseException:
-        has = chunks_by_run(store.path, "cells")
+        has = {name: chunks_by_run(store.path, name) for name in had}
         for run_id in run_ids:
-            for chunk in set(has.get(run_id, ())) - set(had.get(run_id, ())):
-                chunk.unlink()
+            for name in had:
+                for chunk in set(has[name].get(run_id, ())) - set(had[name].get(run_id, ())):
+                    chunk.unlink()
             if run_id not in runs:
                 manifest_path(store.path, run_id).unlink(missing_ok=True)
         for run_id in runs.keys() & run_ids:

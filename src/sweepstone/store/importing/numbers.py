@@ -4,6 +4,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
+from decimal import localcontext
 from typing import Literal
 
 from babel import Locale
@@ -53,7 +54,8 @@ class Numbers:
         point, group = (",", ".") if mark == "comma" else (".", ",")
         grouped = re.sub("[' ]", group, digits.removesuffix(point))
         try:
-            number = parse_decimal(grouped, _LOCALES[mark or "point"], strict=True)
+            with localcontext(prec=len(grouped)):
+                number = parse_decimal(grouped, _LOCALES[mark or "point"], strict=True)
         except NumberFormatError:
             raise ValueError("is not a number.") from None
         if unit and not (seconds and unit in _SECONDS):

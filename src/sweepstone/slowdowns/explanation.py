@@ -1,0 +1,165 @@
+"""Why a cell is slower than on its last good night: the machine, a package or a commit."""
+
+import dataclasses
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from sweepstone.active_run import ActiveRun, plan_as_it_was
+from sweepstone.analysis.bisection import Candidate, Commits
+from sweepstone.analysis.paired import Estimate
+from sweepstone.analysis.proof import Code, Verdict, row_of, side_of, verdict_on, why_not_rebuilt
+from sweepstone.analysis.regressions import HISTORY_NIGHTS, check_run
+from sweepstone.analysis.series import OK, read_history
+from sweepstone.analysis.standings import Ratios
+from sweepstone.errors import InputError, Notify, SweepstoneError
+from sweepstone.repository import Repository, short_revision
+from sweepstone.slowdowns.gate import CarryOut
+from sweepstone.store import Row, Run, Store
+
+# More would make a long group, and build environments that halving spares.
+_TRIED_AT_ONCE = 6
+_COMMIT = "the commit"
+
+
+@dataclass(frozen=True)
+class Cause:
+    #: `package` or `commit`.
+    kind: str
+    #: One name or, where they could not be told apart, several.
+    names: list[str]
+    text: str
+    ratio: Estimate | None = None
+
+
+@dataclass(frozen=True)
+class Explained:
+    row: Row
+    good: Row
+    #: The run's code over the good night's, measured together now.
+    paired: Estimate
+    verdict: Verdict
+    causes: list[Cause] = field(default_factory=list)
+
+
+def last_good_run(store: Store, run: Run, row: Row) -> Run:
+    """The night before the change that `check` finds, or else the last that measured the cell."""
+    found = check_run(store, run)
+    for finding in (*found.regressions, *found.suspects, *found.machine, *found.dismissed):
+        if (finding.cell_id, finding.metric) == (row["cell_id"], "time_s"):
+            return finding.before
+    history = read_history(store, run, [row], HISTORY_NIGHTS)
+    passed = [night for night, was in zip(history.runs[:-1], history.outcomes[0], strict=False) if was == OK]
+    if not passed:
+        raise InputError(f"no run before {run.run_id} measured this cell on the same kind of device.")
+    return passed[-1]
+
+
+class Explanation:
+    def __init__(
+        self,
+        store: Store,
+        run: Run,
+        row: Row,
+        good_run: Run,
+        min_effect: float,
+        pool: str | None,
+        notify: Notify,
+    ) -> None:
+        """Raises InputError if the good night cannot be rebuilt."""
+        self.store, self.run, self.row, self.pool = store, run, row, pool
+        self.min_effect, self.notify = min_effect, notify
+        try:
+            self.good = row_of(store, good_run, row["cell_id"])
+        except StopIteration:
+            raise InputError(f"the run {good_run.run_id} does not have this cell.") from None
+        if good_run.run_id == run.run_id or not (row["time_s"] and self.good["time_s"]):
+            raise InputError("two runs are needed, and the cell must have a time in both.")
+        if reason := why_not_rebuilt(good_run, self.good, run, row):
+            raise InputError(
+                f"the two runs cannot be paired: {reason}. `sweepstone compare` lists what differs."
+            )
+        self.old, self.new = Code.of(self.good), Code.of(row)
+
+    def explain(self, carry_out: CarryOut) -> Explained:
+        self.carry_out, names = carry_out, (self.good["run_id"], self.row["run_id"])
+        rows, ratios = self._measure(dict(zip(names, (self.old, self.new), strict=True)))
+        for side in rows.values():
+            if side["status"] != "ok":
+                raise SweepstoneError(f"the code of {side['revision']} was not measured: {side['reason']}")
+        paired = self.total = ratios.between(rows[names[1]], rows[names[0]])
+        seen = max(self.row["time_s"] / self.good["time_s"], 1 + self.min_effect)
+        verdict = verdict_on(paired, seen, self.min_effect)
+        changes = self.old.differences(self.new) + [_COMMIT] * (self.old.commit != self.new.commit)
+        if verdict == "code" and not changes:
+            verdict = "undecided"
+        return Explained(
+            self.row, self.good, paired, verdict, self._narrow(changes) if verdict == "code" else []
+        )
+
+    def _measure(self, sides: Mapping[str, Code]) -> tuple[dict[str, Row], Ratios]:
+        specs = {name: side_of(code, self.row) for name, code in sides.items()}
+        plan = plan_as_it_was(self.store, self.run, self.row, {self.row["cell_id"]: specs})
+        self.carry_out(
+            active := ActiveRun.new(plan, self.store.path, self.pool, "confirmation", self.run.run_id)
+        )
+        rows = self.store.rows("cells", active.run.run_id)
+        return {row["revision"]: row for row in rows}, Ratios(self.store, active.run.run_id, rows)
+
+    def _mixed(self, start: Code, changes: Sequence[str], other: Code) -> Code:
+        code = start.taking([name for name in changes if name != _COMMIT], other)
+        return dataclasses.replace(code, commit=other.commit) if _COMMIT in changes else code
+
+    def _narrow(self, changes: Sequence[str], ratio: Estimate | None = None) -> list[Cause]:
+        """Try each part of the changes on the old code. If none is slow alone, undo each in the new code."""
+        if len(changes) <= 1:
+            ratio = ratio or self.total
+            return [
+                self._commit() if change == _COMMIT else self._packages([change], ratio) for change in changes
+            ]
+        self.notify(f"Trying {len(changes)} changes apart: {', '.join(changes[:10])}")
+        count = min(len(changes), _TRIED_AT_ONCE)
+        parts = {f"part-{index + 1}": changes[index::count] for index in range(count)}
+        for start, other in ((self.old, self.new), (self.new, self.old)):
+            sides = {name: self._mixed(start, part, other) for name, part in parts.items()}
+            rows, ratios = self._measure({"start": start, **sides})
+            costs = {
+                name: ratios.between(*(rows[name], rows["start"])[:: 1 if start is self.old else -1])
+                for name in parts
+                if rows[name]["status"] == rows["start"]["status"] == "ok"
+            }
+            least = max(1 + self.min_effect / 2, math.pow(self.total.value, 0.25))
+            if slow := {n: cost for n, cost in costs.items() if (cost.low or 0) > 1 and cost.value > least}:
+                return [cause for name, cost in slow.items() for cause in self._narrow(parts[name], cost)]
+        return [self._packages(changes, ratio or self.total)]
+
+    def _packages(self, names: Sequence[str], ratio: Estimate) -> Cause:
+        def change(name: str) -> str:
+            old, new = (code.packages.get(name, "none").removeprefix(name) for code in (self.old, self.new))
+            return name if name == _COMMIT else f"{name} {old.lstrip('=@ ')} → {new.lstrip('=@ ')}"
+
+        return Cause("package", list(names), ", ".join(map(change, names)), ratio)
+
+    def _commit(self) -> Cause:
+        good, bad = str(self.old.commit), str(self.new.commit)
+        repository = Repository.open((self.run.spec or {})["project"]["source"])
+        if repository.parents_between(bad, good):  # History was rewritten, or the good night was on a branch.
+            return Cause(
+                "commit", [good, bad], f"the project, {short_revision(good)} → {short_revision(bad)}"
+            )
+        commits, seen = Commits(repository.parents_between(good, bad)), dict[str, Candidate]()
+        while commit := (step := commits.next_step(seen, self.min_effect)).to_measure:
+            self.notify(f"{len(step.suspects):,} commits left: {repository.subject_of(commit)}")
+            rows, ratios = self._measure(
+                {c: dataclasses.replace(self.new, commit=c) for c in (good, bad, commit)}
+            )
+            candidate = seen.setdefault(commit, Candidate())
+            over_good, over_bad = (ratios.round_values(rows[commit], rows[end]) for end in (good, bad))
+            if over_good and over_bad:
+                candidate.over_good.append(over_good)
+                candidate.over_bad.append(over_bad)
+            else:
+                candidate.failure = rows[commit]["reason"] or "it was not paired"
+        text = "; ".join(f"{short_revision(c)} {repository.subject_of(c)}" for c in step.suspects)
+        last = seen.get(step.suspects[-1])
+        return Cause("commit", step.suspects, text, last.ratio if last and last.over_good else None)

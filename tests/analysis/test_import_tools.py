@@ -1,0 +1,196 @@
+"""The fixtures were written by the real tools, through tests/other_tools.py."""
+
+import gzip
+import json
+import os
+import shutil
+import statistics
+from pathlib import Path
+
+import pytest
+from history_support import sweepstone
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+from other_tools import ASV, PYTEST, TOOLS, write_results
+
+from sweepstone.errors import InputError
+from sweepstone.store import Store
+from sweepstone.store.importing.options import ImportOptions
+from sweepstone.store.importing.paths import import_path
+from sweepstone.sweep import plan_sweep
+
+FIXTURES = Path(__file__).parent / "fixtures"
+OWN = "framework,problem,started_at,time_s\ntorch,gemm,2026-01-05,0.0125\n"
+
+
+def load(tmp_path, path):
+    store = Store(tmp_path / "store")
+    result = import_path(store, FIXTURES / path, ImportOptions())
+    return store.table("cells").to_pylist(), store.table("samples").to_pylist(), result
+
+
+def stated_medians(path):
+    """What the tool itself gives as the median of the two pauses."""
+    if path.is_dir():
+        (file,) = path.glob("*/*-*.json")
+        return json.loads(file.read_text())["results"]["pauses.Pause.time_pause"][0][:2]
+    if path.suffix == ".csv":
+        header, *rows = (line.split(",") for line in path.read_text().splitlines())
+        return [float(row[next(i for i, name in enumerate(header) if "median" in name)]) for row in rows]
+    data = json.loads(gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes())
+    if "results" in data:
+        return [found.get("summary", {}).get("time_wall_clock", found)["median"] for found in data["results"]]
+    if "context" in data:
+        medians = [found["real_time"] for found in data["benchmarks"] if found["name"].endswith("_median")]
+        return [medians[0] * 1e-6, medians[1] * 1e-3]
+    return [
+        found["stats"]["median"]
+        if "stats" in found
+        else statistics.median(value for run in found["runs"] for value in run.get("values", ()))
+        for found in data["benchmarks"]
+    ]
+
+
+def assert_round_trip(tmp_path, path):
+    cells, samples, _ = load(tmp_path, path)
+    pauses = [row for row in cells if row["time_s"]][:2]
+    assert [row["time_s"] for row in pauses] == pytest.approx(stated_medians(FIXTURES / path), rel=1e-9)
+    assert pauses[0]["time_s"] >= 0.002 and pauses[1]["time_s"] >= 0.004
+    assert {(row["check"], row["batch_size"], row["precision"]) for row in cells} == {
+        ("unchecked", None, None)
+    }
+    assert load(tmp_path, path)[:2] == (cells, samples)
+    return [sum(sample["cell_id"] == row["cell_id"] for sample in samples) for row in pauses]
+
+
+@pytest.mark.parametrize(
+    ("name", "samples"),
+    {
+        "pytest.json": 5,
+        "google.json": 3,
+        "hyperfine-1.json": 5,
+        "hyperfine-2.json": 5,
+        "pyperf.json.gz": 4,
+        "asv": 3,
+        "google-aggregates.json": 0,
+        "pytest.csv": 0,
+        "hyperfine-1.csv": 0,
+        "hyperfine-2.csv": 0,
+    }.items(),
+)
+def test_each_format_gives_the_tools_own_medians_and_samples_once(tmp_path, name, samples):
+    assert assert_round_trip(tmp_path, name) == [samples] * 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("tool", TOOLS)
+def test_the_tools_as_they_are_today(tmp_path, monkeypatch, tool):
+    monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
+    from whole_commands import peer
+
+    if tool == "hyperfine" and not shutil.which(tool):
+        pytest.skip("hyperfine is not installed")
+    if tool == "google_benchmark" and not os.path.exists("/usr/include/benchmark/benchmark.h"):
+        pytest.skip("libbenchmark-dev is not installed")
+    package = tool.replace("_", "-") if tool in ("pytest_benchmark", "pyperf", "asv") else None
+    write_results(tool, tmp_path / "out", package and peer(package, "python", "virtualenv"))
+    written = [path for path in (tmp_path / "out").iterdir() if "failed" not in path.name]
+    assert written
+    for path in written:
+        assert_round_trip(tmp_path / path.name, path)
+
+
+def test_failures_skips_counters_and_provenance_are_kept(tmp_path):
+    cells = {(row["sweep"], row["problem"], row["params"]): row for row in load(tmp_path, FIXTURES)[0][::-1]}
+    statuses = {key[1]: row["status"] for key, row in cells.items() if row["status"] != "ok"}
+    assert statuses == {
+        **dict.fromkeys(("Broken", "false", "pauses.time_broken"), "error"),
+        "pauses.Pause.time_pause": "skipped",
+    }
+    assert json.loads(cells["google-benchmark", "Pause", '{"ms": 4}']["metrics"]) == {"bytes": 40}
+    assert cells["google-benchmark", "Threaded", '{"threads": 2}']["time_s"] >= 0.002
+    tracked, peak = (cells["asv", f"pauses.{name}", "{}"] for name in ("track_size", "peakmem_list"))
+    assert (tracked["time_s"], json.loads(tracked["metrics"])["value"], peak["time_s"]) == (None, 42, None)
+    assert peak["peak_host_bytes"] > 1e6 and (peak["host"], len(peak["commit"])) == ("lab", 40)
+
+
+def test_every_command_reads_what_was_imported(tmp_path, capsys):
+    load(tmp_path, FIXTURES)
+    store = ("--store", tmp_path / "store")
+    for run in Store(tmp_path / "store").runs():
+        for command in (
+            ["results"],
+            ["results", "--format=csv"],
+            ["check"],
+            ["compare", "latest"],
+            ["report"],
+        ):
+            assert sweepstone(capsys, *command, run.run_id, *store)[0] in (0, 1)
+
+
+def test_a_series_goes_on_when_the_suite_is_measured(tmp_path):
+    (tmp_path / "suite").mkdir()
+    (tmp_path / "suite/test_pauses.py").write_text(PYTEST)
+    (tmp_path / "suite/pauses.py").write_text(ASV)
+    planned = {cell.cell_id for cell in plan_sweep({"suites": "suite"}, folder=tmp_path).cells}
+    for name in ("pytest.json", "asv"):
+        assert {row["cell_id"] for row in load(tmp_path, name)[0] if row["time_s"]} <= planned
+
+
+def test_a_folder_names_what_it_cannot_read_and_takes_the_rest(tmp_path, capsys):
+    folder = tmp_path / "old"
+    shutil.copytree(FIXTURES / "asv", folder / ".asv/results")
+    (folder / "own.csv").write_text(OWN)
+    (folder / "renamed.txt").write_bytes((FIXTURES / "pytest.json").read_bytes())
+    (folder / "cut.json").write_bytes((FIXTURES / "google.json").read_bytes()[:500])
+    (folder / "notes.md").write_text("Slow since May.")
+    code, out, err = sweepstone(capsys, "import", folder, "--store", tmp_path / "store")
+    assert code == 1 and out.startswith("Imported 9 rows")
+    assert "cut.json is JSON that is cut short" in err and "notes.md is in no format" in err
+
+
+def test_a_tools_csv_as_a_spreadsheet_saves_it(tmp_path):
+    text = (FIXTURES / "hyperfine-1.csv").read_text().replace(",", ";").replace(";0.", ";0,")
+    (tmp_path / "saved.csv").write_bytes(f"My runs\n\n{text.replace('median', 'Median')}".encode("utf-16"))
+    cells = load(tmp_path, tmp_path / "saved.csv")[0]
+    assert [row["time_s"] for row in cells] == stated_medians(FIXTURES / "hyperfine-1.csv")
+    assert [row["started_at"] for row in cells] == [None, None]
+
+
+def test_map_and_set(tmp_path, capsys):
+    (tmp_path / "log.csv").write_text("Test,Day,Elapsed (ms)\nparse,2026-01-05,12.5\n")
+    command = ("import", tmp_path / "log.csv", "--store", tmp_path / "store", "--set", "framework=python")
+    assert "--map names 'when'" in sweepstone(capsys, *command, "--map=when=started_at")[2]
+    assert "Did you mean 'time_s'" in sweepstone(capsys, *command, "--map=day=time")[2]
+    renames = ("--map=test=problem", "--map=day=started_at", "--map=Elapsed (ms)=time_s")
+    assert sweepstone(capsys, *command, *renames)[0] == 0
+    dated = (
+        "import",
+        FIXTURES / "hyperfine-1.json",
+        *command[2:4],
+        "--set=started_at=2026-02-01",
+        "--set=host=a",
+    )
+    assert sweepstone(capsys, *dated)[0] == 0
+    own, other, _ = Store(tmp_path / "store").table("cells").to_pylist()
+    assert (own["framework"], own["problem"], own["time_s"]) == ("python", "parse", 0.0125)
+    assert (other["host"], other["started_at"].month) == ("a", 2)
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.sampled_from(["pytest.json", "google.json", "hyperfine-2.json"]), st.data())
+def test_a_file_with_one_odd_value_is_read_or_refused_with_a_cause(tmp_path, name, data):
+    part = whole = json.loads((FIXTURES / name).read_text())
+    while True:
+        key = data.draw(st.sampled_from(list(part) if isinstance(part, dict) else range(len(part))))
+        if not (part[key] and isinstance(part[key], dict | list)):
+            break
+        part = part[key]
+    part[key] = data.draw(st.sampled_from([None, "x", -1, 1e400, [], {}, 2**70]))
+    (tmp_path / name).write_text(json.dumps(whole))
+    try:
+        cells = load(tmp_path, tmp_path / name)[0]
+    except InputError as error:
+        assert name in str(error)
+    else:
+        assert all(row["time_s"] is None or row["time_s"] > 0 for row in cells)
