@@ -13,7 +13,7 @@ from sweepstone.flows.deployed import deployed_run
 from sweepstone.flows.fleet.roster import largest_pool
 from sweepstone.flows.sweep import conduct
 from sweepstone.harness.catalog import builtin_problems
-from sweepstone.harness.cell import PRECISIONS
+from sweepstone.harness.cell import ALL_PRECISIONS
 from sweepstone.sweep import plan_sweep
 from sweepstone.sweep.names import BUILTIN_LABELS
 from sweepstone.sweep.options import option_schemas
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 else:  # Prefect draws a Literal as a list of choices.
     Framework = Literal[tuple(label for label in BUILTIN_LABELS if label not in ("command", "python"))]
     Problem = Literal[tuple(sorted(builtin_problems()))]
-    Precision = Literal[PRECISIONS]
+    Precision = Literal[ALL_PRECISIONS]
     BatchSize = Literal[tuple(2**power for power in range(11))]
 
 

@@ -15,11 +15,13 @@ enum { OK = 0, INVALID = 2, UNSUPPORTED = 3, NO_PERMISSION = 4, NOT_FOUND = 6, T
 typedef intptr_t Handle; /* The index plus one. */
 typedef struct { unsigned pid; unsigned long long memory; unsigned gpu_instance, compute_instance; } Process;
 
-static FILE *open_file(Handle gpu, const char *name) {
+static FILE *open_as(Handle gpu, const char *name, const char *mode) {
     char path[4096];
     snprintf(path, sizeof path, "%s/%d/%s", getenv("SIMULATED_GPUS"), (int)gpu - 1, name);
-    return fopen(path, "r");
+    return fopen(path, mode);
 }
+
+static FILE *open_file(Handle gpu, const char *name) { return open_as(gpu, name, "r"); }
 
 static int has(Handle gpu, const char *name) {
     FILE *file = open_file(gpu, name);
@@ -92,11 +94,15 @@ int nvmlDeviceGetHandleByUUID(const char *wanted, Handle *gpu) {
     char uuid[96];
     for (*gpu = 1; text(*gpu, "uuid", uuid, sizeof uuid) == OK; ++*gpu)
         if (!strcmp(uuid, wanted)) return has(*gpu, "lost") ? LOST : OK;
+    for (*gpu = 101; text(*gpu, "uuid", uuid, sizeof uuid) == OK; ++*gpu)
+        if (!strcmp(uuid, wanted)) return OK;
     return NOT_FOUND;
 }
 
 int nvmlDeviceGetTotalEnergyConsumption(Handle gpu, unsigned long long *millijoules) {
-    *millijoules = has(gpu, "stuck") ? 123456 : 1e3 * joules_until(gpu, last_tick_s(gpu));
+    *millijoules = has(gpu, "stuck") ? 123456 : (has(gpu, "lossy") ? 500 : 1e3) * joules_until(gpu, last_tick_s(gpu));
+    FILE *reads = open_as(gpu, "counter_reads", "a");
+    if (reads) fputc('.', reads), fclose(reads);
     return sensor_status(gpu, "no_counter");
 }
 
@@ -120,6 +126,24 @@ int nvmlDeviceGetComputeRunningProcesses_v3(Handle gpu, unsigned *count, Process
         if (*count < room) processes[*count] = (Process){pid, 1 << 30, -1, -1};
     if (file) fclose(file);
     return *count > room ? TOO_SMALL : OK;
+}
+
+/* 80 GiB, less what the file `used_bytes` says. */
+int nvmlDeviceGetMemoryInfo(Handle gpu, unsigned long long memory[3]) {
+    memory[0] = 80ULL << 30, memory[2] = number(gpu, "used_bytes"), memory[1] = memory[0] - memory[2];
+    return OK;
+}
+
+/* A card with the file `instances` is split. Its instances are the folders from 100 on. */
+int nvmlDeviceGetMigMode(Handle gpu, unsigned *current, unsigned *pending) {
+    *current = *pending = has(gpu, "instances");
+    return OK;
+}
+
+int nvmlDeviceGetMaxMigDeviceCount(Handle gpu, unsigned *count) { return *count = 7, OK; }
+
+int nvmlDeviceGetMigDeviceHandleByIndex(Handle gpu, unsigned index, Handle *instance) {
+    return has(*instance = 101 + index, "uuid") ? OK : NOT_FOUND;
 }
 
 #ifdef CUDA

@@ -21,7 +21,7 @@ from functools import cache
 from pathlib import Path
 
 #: `no_driver` counts on the first GPU only.
-FAULTS = ("no_driver", "no_counter", "no_power", "no_permission", "stuck", "lost")
+FAULTS = ("no_driver", "no_counter", "no_power", "no_permission", "stuck", "lossy", "lost")
 
 
 @cache

@@ -6,6 +6,7 @@ This file and `harness/` are all that a cell's environment sees, so the rest is 
 from typing import TYPE_CHECKING, Any
 
 from sweepstone.harness.cell import Cell
+from sweepstone.harness.frameworks.own import Framework
 from sweepstone.harness.phases import PhaseCall, phase
 from sweepstone.harness.problem import Problem, Skip, Verdict
 from sweepstone.harness.step import Step, Timed
@@ -14,7 +15,19 @@ if TYPE_CHECKING:
     from sweepstone.api import load, run
 
 __version__ = "0.1.0"
-__all__ = ["Cell", "PhaseCall", "Problem", "Skip", "Step", "Timed", "Verdict", "load", "phase", "run"]
+__all__ = [
+    "Cell",
+    "Framework",
+    "PhaseCall",
+    "Problem",
+    "Skip",
+    "Step",
+    "Timed",
+    "Verdict",
+    "load",
+    "phase",
+    "run",
+]
 
 
 def __getattr__(name: str) -> Any:

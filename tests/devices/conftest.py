@@ -13,11 +13,16 @@ from sweepstone.devices.kind import Device
 from sweepstone.devices.cores import cpu_device
 from sweepstone.devices import visible_gpus
 from sweepstone.devices.watch import monitor_for
+from sweepstone.harness.timing import mark_window
+
+MARKS = os.environ.get("SIMULATED_GPUS") and os.environ["SIMULATED_GPUS"] + "/marks"
 
 def steps(duration_s):
+    mark_window(MARKS)
     start = time.monotonic()
     time.sleep(duration_s)
     end = time.monotonic()
+    mark_window(MARKS)
     return [start, end, (end - start) / 1e-3]
 
 def gpu_file(name):

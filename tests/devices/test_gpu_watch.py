@@ -3,12 +3,12 @@
 import os
 
 import pytest
-from nvml_support import simulate_gpus
+from nvml_support import SimulatedGpu, simulate_gpus
 
 # Twice the shortest window, so that a loaded test machine still polls often enough.
 ONE_REPEAT = """
     monitor = monitor_for(visible_gpus()[0])
-    with monitor.watch(os.getpid()) as watch:
+    with monitor.watch(os.getpid(), marks=MARKS) as watch:
         {before}
         window = steps({duration_s})
         {after}
@@ -29,6 +29,25 @@ def test_a_1_ms_step_at_200_w_takes_0_2_j_and_warm_up_stays_outside(on_host, tmp
     assert seen["idle_power_w"] == pytest.approx(50, rel=0.06)
     assert seen["energy_source"].startswith("nvml counter: the whole GPU board, idle power included")
     assert (seen["no_energy_reason"], seen["throttles"], seen["foreign_processes"]) == (None, {}, [])
+    assert len((gpus[0].folder / "counter_reads").read_text()) < 12, "the counter was polled"
+
+
+def test_a_counter_that_loses_energy_is_caught_by_the_power(on_host, tmp_path):
+    seen = observed(on_host, simulate_gpus(tmp_path, faults=["lossy"]), duration_s=2)
+    assert (seen["energy_j"], seen["no_energy_reason"]) == (
+        None,
+        "the energy counter and the power reading disagree",
+    )
+
+
+def test_a_mig_instance_is_a_device_with_no_energy(on_host, tmp_path):
+    gpus = simulate_gpus(tmp_path, 2)
+    gpus[0].set(instances=2)
+    for number in (100, 101):
+        SimulatedGpu(gpus[0].folder.with_name(str(number)), "MIG 1g.10gb", 0, 0.1).set(uuid=f"MIG-{number}")
+    code = "show([[gpu.uuid, str(monitor_for(gpu).problem)] for gpu in visible_gpus()])"
+    none = "a MIG instance has no energy of its own"
+    assert on_host(code, gpus.variables) == [["MIG-100", none], ["MIG-101", none], [gpus[1].uuid, "None"]]
 
 
 def test_without_a_counter_power_is_integrated_once_its_average_has_settled(on_host, tmp_path):
@@ -40,7 +59,7 @@ def test_without_a_counter_power_is_integrated_once_its_average_has_settled(on_h
 
 def test_a_window_shorter_than_a_tick_gives_a_reason_and_no_number(on_host, tmp_path):
     seen = observed(on_host, simulate_gpus(tmp_path), duration_s=0.05)
-    assert "less than the 1 s" in seen["no_energy_reason"]
+    assert "less than the 2 s" in seen["no_energy_reason"]
     assert seen["energy_j"] is seen["power_w"] is seen["energy_source"] is None
 
 

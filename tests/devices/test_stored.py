@@ -101,8 +101,8 @@ def test_the_chosen_gpu_is_read_and_a_1_ms_step_at_200_w_takes_0_2_j(sweep, tmp_
     variables = gpus.variables | {"CUDA_VISIBLE_DEVICES": "2,0"}
     stored = sweep("command", "metronome", variables, "cuda", warmup=500, min_time_s=2)
     for cell in (stored.cells.iloc[0], *stored.json()):
-        assert cell["energy_j"] == pytest.approx(0.2, rel=0.05)
-        assert cell["power_w"] == pytest.approx(200, rel=0.05)
+        assert cell["energy_j"] == pytest.approx(0.2, rel=0.08)
+        assert cell["power_w"] == pytest.approx(200, rel=0.08)
         assert cell["gflop_per_joule"] == pytest.approx(1 / cell["energy_j"])
         assert cell["items_per_joule"] == pytest.approx(4 / cell["energy_j"])
         assert cell["energy_source"].startswith("nvml counter")

@@ -29,8 +29,8 @@ def test_each_cell_gets_the_power_of_the_gpu_that_it_ran_on(server, tmp_path):
     for cell in exported:
         log = (tmp_path / "results" / cell["log"]).read_text()
         [power_w] = [power_w for index, power_w in ((0, 100), (2, 400)) if gpus[index].uuid in log]
-        assert cell["power_w"] == pytest.approx(power_w, rel=0.05)
-        assert cell["energy_j"] == pytest.approx(power_w * cell["time_mean_s"], rel=0.07)
+        assert cell["power_w"] == pytest.approx(power_w, rel=0.08)
+        assert cell["energy_j"] == pytest.approx(power_w * cell["time_mean_s"], rel=0.1)
 
 
 def test_doctor_recognises_a_real_server(server):

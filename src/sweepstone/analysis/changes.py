@@ -20,7 +20,16 @@ HARDWARE = ("host", "device", "device_name", "threads", "runner")
 _NAMES = {"device_name": "hardware", "energy_source": "energy source", "image_id": "image"}
 _COLUMNS = (
     *("run_id", "cell_id", "framework", "framework_version", "environment", "settings", "flags"),
-    *("commit", "image_id", "energy_source", "time_s", "repeat_times_s", "repeat_probes_s", *HARDWARE),
+    *(
+        "batch_size",
+        "commit",
+        "image_id",
+        "energy_source",
+        "time_s",
+        "repeat_times_s",
+        "repeat_probes_s",
+        *HARDWARE,
+    ),
 )
 _LISTED_PACKAGES = 8
 # Few at a time, since each row has its own copy of the list of packages.
@@ -41,7 +50,7 @@ def context_changes(old: Row, new: Row) -> list[str]:
         step = " {} → {}".format(*versions)
         if not any(change.endswith(step) for change in changes):
             changes.insert(0, new["framework"] + step)
-    changes += _column_changes(old, new, ("commit", "image_id", *HARDWARE, "energy_source"))
+    changes += _column_changes(old, new, ("commit", "image_id", *HARDWARE, "energy_source", "batch_size"))
     before, after = json_object(old["settings"]), json_object(new["settings"])
     changes += [
         f"{name} {before[name]} → {value}"

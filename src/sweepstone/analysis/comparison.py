@@ -115,6 +115,8 @@ def _workload(row: Row) -> tuple[object, ...]:
         row["batch_size"],
         row["precision"],
         row["revision"],
+        row["streams"] or 1,
+        row["devices"] or 1,
     )
 
 
@@ -134,10 +136,15 @@ def _rows_of(store: Store, run: Run, target: str) -> list[Row]:
 
 
 def _counterpart(row: Row, others: Sequence[Row]) -> Row | None:
-    def rank(other: Row) -> tuple[bool, bool, bool]:
+    def rank(other: Row) -> tuple[bool, ...]:
         builtin = builtin_frameworks().get(other["framework"])
         default = builtin is not None and other["variant"] == builtin.default_variant
-        return other["status"] == "skipped", other["variant"] != row["variant"], not default
+        return (
+            other["status"] == "skipped",
+            other["threads"] != row["threads"],
+            other["variant"] != row["variant"],
+            not default,
+        )
 
     return min(others, key=rank, default=None)
 

@@ -40,7 +40,7 @@ def _nights_of(store: Store, run: Run) -> list[Run]:
 
 def stopped_series(store: Store, run: Run, rows: Sequence[Row], history: History) -> list[Stopped]:
     earlier = [other for other in _nights_of(store, run) if other.started_at < run.started_at]
-    if not earlier:
+    if not earlier or not rows:
         return []
     before, now, found = earlier[-1], {row["cell_id"]: (i, row) for i, row in enumerate(rows)}, []
     # A part of the sweep that options chose, or one that is not finished, says nothing of the rest.

@@ -7,10 +7,11 @@ from sweepstone.analysis.standings import Ratios
 from sweepstone.store import Row, Store
 
 #: The columns that a cell's revisions share.
-IDENTITY = ("framework", "variant", "problem", "problem_version", "params", "batch_size", "precision")
+_WORK = ("framework", "variant", "problem", "problem_version", "params", "batch_size", "precision")
+IDENTITY = (*_WORK, "streams", "devices", "threads")
 
 
-def identity_of(row: Row) -> Hashable:
+def identity_of(row: Row) -> tuple[Hashable, ...]:
     return tuple(row[name] for name in IDENTITY)
 
 

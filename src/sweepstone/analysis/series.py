@@ -17,6 +17,8 @@ Integers = NDArray[np.int64]
 
 #: With `cell_id`, these name a series. Versions are left out, or an upgrade would hide its own regression.
 PLACE = ("device", "device_name", "runner", "threads")
+# So do these, in which null means 1.
+_COUNTS = ("streams", "devices")
 
 #: The columns that are judged, and what they are called. More is worse in each.
 METRICS = {
@@ -63,7 +65,7 @@ def read_series(
     store: Store, rows: Sequence[Row], runs: Sequence[Run], watched: Collection[str] = ()
 ) -> History:
     """What `runs` hold of the series that `rows` belong to."""
-    schema = pa.schema([CELLS.field(name) for name in ("cell_id", "status", *PLACE)])
+    schema = pa.schema([CELLS.field(name) for name in ("cell_id", "status", *PLACE, *_COUNTS)])
     wanted = pa.Table.from_pylist(list(rows), schema).combine_chunks()
     run_ids = [run.run_id for run in runs]
     columns = ["run_id", *schema.names, *METRICS, "pairing", *(name.partition(".")[0] for name in watched)]
@@ -78,6 +80,8 @@ def read_series(
     for name in PLACE:
         unknown = pc.or_(pc.is_null(table[name]), pc.and_(own_failed, pc.is_null(own[name])))
         same = pc.and_(same, pc.or_kleene(unknown, pc.equal(table[name], own[name])))
+    for name in _COUNTS:
+        same = pc.and_(same, pc.equal(table[name].fill_null(1), own[name].fill_null(1)))
     table = table.filter(same)
 
     at = (table["series"].to_numpy(), pc.index_in(table["run_id"], pa.array(run_ids, pa.string())).to_numpy())

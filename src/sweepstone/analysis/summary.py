@@ -9,6 +9,7 @@ import numpy as np
 
 from sweepstone.analysis.paired import Estimate
 from sweepstone.store.records import Row
+from sweepstone.throughput import calls_at_once
 
 #: One repeat's answer from the harness.
 Outcome = dict[str, Any]
@@ -54,7 +55,7 @@ def _inflation(outcomes: Sequence[Outcome], medians: Sequence[float], source: st
     return statistics.median(ratios) if ratios else None
 
 
-def measured_columns(outcomes: Sequence[Outcome]) -> Row:
+def measured_columns(outcomes: Sequence[Outcome], streams: int = 1) -> Row:
     """The columns of a cell whose repeats were all `ok`."""
     first = outcomes[0]
     medians = [statistics.median(outcome["samples"]["time_s"]) for outcome in outcomes]
@@ -63,14 +64,17 @@ def measured_columns(outcomes: Sequence[Outcome]) -> Row:
     estimate = time_of_repeats(medians)
     time_s = estimate.value
     estimated, measured, items = first["flop_estimated"], first.get("flop_measured"), first["items"]
-    flop = estimated or measured
+    flop, mean_s = estimated or measured, statistics.fmean(times, calls)
+    per_s = calls_at_once({"streams": streams, "time_s": time_s, "time_mean_s": mean_s}) / time_s
+    on_device_s = [outcome["device_time_s"] for outcome in outcomes if outcome.get("device_time_s")]
     return {
         "check": "passed" if all(outcome["check"] == "passed" for outcome in outcomes) else "unchecked",
         "check_error": _largest(outcomes, "check_error"),
         "time_s": time_s,
         "time_ci_low_s": estimate.low,
         "time_ci_high_s": estimate.high,
-        "time_mean_s": statistics.fmean(times, calls),
+        "time_mean_s": mean_s,
+        "device_time_s": statistics.median(on_device_s) if on_device_s else None,
         # A batch's mean hides the slow calls within it.
         **(_tails(times) if max(calls) == 1 else {}),
         "first_call_s": first["first_call_s"],
@@ -80,12 +84,12 @@ def measured_columns(outcomes: Sequence[Outcome]) -> Row:
         "repeat_probes_s": [outcome["probe_s"] for outcome in outcomes],
         "phase_inflation": _inflation(outcomes, medians, "step"),
         "profile_inflation": _inflation(outcomes, medians, "profile"),
-        "items_per_s": items and items / time_s,
+        "items_per_s": items and items * per_s,
         "item_unit": items and first["item_unit"],
         "flop_estimated": estimated,
         "flop_measured": measured,
         "flop_source": flop and ("estimated" if estimated else "measured"),
-        "gflop_per_s": flop and flop / time_s / 1e9,
+        "gflop_per_s": flop and flop * per_s / 1e9,
         "peak_host_bytes": _largest(outcomes, "peak_host_bytes"),
         "peak_device_bytes": _largest(outcomes, "peak_device_bytes"),
     }

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from sweepstone.cli.console import out, print_json
-from sweepstone.harness.cell import NO_PRECISION, PRECISIONS
+from sweepstone.harness.cell import ALL_PRECISIONS, NO_PRECISION
 from sweepstone.harness.frameworks import framework_named
 from sweepstone.harness.support import devices_for, why_unsupported
 
@@ -59,13 +59,13 @@ def _describe(names: "Names") -> tuple[list[dict[str, Any]], list[dict[str, Any]
 
 
 def _variants(name: str, names: "Names") -> list[dict[str, Any]]:
-    framework = framework_named(names.bases[name])
+    framework = framework_named(names.bases[name], name)
     return [
         {
             "kind": "framework",
             "framework": name,
             "variant": variant,
-            "base": framework.name,
+            "base": names.bases[name],
             "default": variant == framework.default_variant,
             "devices": offered.devices,
             "precisions": [precision for precision in offered.precisions if precision],
@@ -78,7 +78,7 @@ def _problem(known: "KnownProblem", frameworks: list[dict[str, Any]]) -> dict[st
     problem, served = known.problem, {}
     for row in frameworks:
         target = (problem, row["framework"], row["base"], row["variant"])
-        tried = [NO_PRECISION] if known.benchmark or row["base"] == "python" else PRECISIONS
+        tried = [NO_PRECISION] if known.benchmark or row["base"] == "python" else ALL_PRECISIONS
         if found := [p for p in tried if not why_unsupported(*target, p) and devices_for(*target, p)]:
             label = row["framework"] if row["default"] else f"{row['framework']}:{row['variant']}"
             served[label] = [precision for precision in found if precision]

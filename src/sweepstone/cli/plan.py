@@ -54,7 +54,9 @@ def _print_json(planned: "Plan", outlook: list[tuple[str | None, str | None]]) -
             f'{{"sweep": {text(planned.name)}, "cell_id": "{cell.cell_id}", '
             f'"framework": {text(cell.framework)}, "variant": {text(cell.variant)}, '
             f'"problem": {text(cell.problem)}, "problem_version": {text(cell.problem_version)}, '
-            f'"params": {params[id(cell.params)]}, "batch_size": {cell.batch_size}, '
+            f'"params": {params[id(cell.params)]}, "batch_size": {cell.batch_size or text("max")}, '
+            f'"threads": {text(cell.threads or planned.settings.threads)}, '
+            f'"streams": {cell.streams}, "devices": {cell.device_count}, '
             f'"precision": {text(cell.precision or None)}, "device": {text(device)}, '
             f'"revision": {text(cell.revision)}, "commit": {text(commits.get(cell.revision or ""))}, '
             f'"status": {text("skipped" if reason else None)}, "reason": {text(reason)}, {shared}}}'
@@ -66,7 +68,7 @@ def _print_table(planned: "Plan", outlook: list[tuple[str | None, str | None]]) 
     rows = []
     for cell, (device, reason) in zip(planned.cells, outlook, strict=True):
         target, (problem, *params, _) = cell.name.partition(" ")[0], cell.workload.split(" ")
-        size, where = str(cell.batch_size), device or f"skipped: {reason}"
+        size, where = str(cell.batch_size or "max"), device or f"skipped: {reason}"
         rows.append((cell.cell_id, target, problem, " ".join(params), size, cell.precision, where))
     print_columns(("cell", "framework", "problem", "params", "batch", "precision", "device"), rows)
 

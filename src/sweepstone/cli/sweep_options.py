@@ -22,7 +22,7 @@ _PARAM = {"description": "A parameter, as n=256,512 or gemm.n=256. Repeatable."}
 
 def _help(schema: dict[str, Any]) -> str:
     default = schema.get("default")
-    if default in (None, []) or isinstance(default, bool):
+    if default in (None, []) or "Default:" in schema["description"] or isinstance(default, bool):
         return str(schema["description"])
     return f"{schema['description']} Default: {format(default, 'g' if isinstance(default, float) else '')}."
 

@@ -19,6 +19,8 @@ Window = Sequence[float]
 # The readings must cover this share of the windows, and their times be known to this share of their span.
 MIN_COVERAGE = 0.4
 MAX_TIMING_ERROR = 0.05
+# A counter and the power that is integrated beside it may differ by this share.
+MAX_DISAGREEMENT = 0.2
 # Five of the longest ticks.
 STALL_S = 0.5
 # No socket or board draws this much, so the counter was reset.
@@ -72,6 +74,23 @@ def mean_power_w(sensor: Sensor, readings: Sequence[Reading], windows: Sequence[
             raise NoEnergy("the energy sensor gave an impossible reading")
         power_w += channel_w
     return power_w
+
+
+def counted_power_w(counter: Sensor, readings: Sequence[Reading], windows: Sequence[Window]) -> float | None:
+    """From readings at the windows' ends. None if there are none, as for a step that times itself."""
+    joules = time_s = 0.0
+    for start_s, end_s, _ in windows:
+        # Any sooner, and the counter may still show a tick from before the window.
+        first, last = (
+            next((reading for reading in readings if 0 <= reading.asked_s - at_s < 2 * counter.lag_s), None)
+            for at_s in (start_s + counter.lag_s, end_s)
+        )
+        if not first or not last or last is first:
+            return None
+        joules, time_s = joules + last.values[0] - first.values[0], time_s + last.asked_s - first.asked_s
+    if joules <= 0:
+        raise NoEnergy(f"the energy counter {'went backwards' if joules else 'did not move'}")
+    return joules / time_s
 
 
 def _between_ticks(sensor: Sensor, readings: Sequence[Reading], channel: int, start_s: float) -> _Span | None:

@@ -9,6 +9,7 @@ from sweepstone.devices import flags
 from sweepstone.devices.ceiling import DOUBT, Ceiling
 from sweepstone.devices.uneven import uneven
 from sweepstone.devices.watch import Observation
+from sweepstone.throughput import calls_at_once
 
 _ENERGY_COLUMNS = (
     "energy_j",
@@ -51,6 +52,8 @@ def explain(
         "above_ceiling": flags.above_ceiling(row, ceiling.best_gflop_per_s if ceiling else None),
         "uneven": uneven(row, outcomes),
         "threads": flags.other_threads(row, outcomes),
+        "oversubscribed": flags.oversubscribed(row),
+        "launch_bound": flags.launch_bound(row),
         "layout": flags.lost_layout(outcomes),
     }
     notes = {flag: text for flag, text in evidence.items() if text}
@@ -78,7 +81,7 @@ def _energy_columns(row: Mapping[str, Any], observations: Sequence[Observation])
     energy_j = median(seen.energy_j for seen in observations if seen.energy_j)
 
     def per_joule(rate: str) -> float | None:
-        return row[rate] * row["time_s"] / energy_j if row.get(rate) else None
+        return row[rate] * row["time_s"] / calls_at_once(row) / energy_j if row.get(rate) else None
 
     return {
         "energy_j": energy_j,

@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import cache
 from statistics import median
 from typing import Any
 
-from sweepstone.devices.cores import host_cores
+from sweepstone.devices.cores import host_cores, physical_cores
 from sweepstone.devices.watch import Observation
 
 ADVICE = {
@@ -23,6 +24,10 @@ ADVICE = {
     "or make one step a whole cycle of calls.",
     "threads": "The cell did not run on the row's number of threads. Set --threads to the number in use, or "
     "have the step use `cell.threads`.",
+    "oversubscribed": "The cell's threads take turns on the cores, so its calls wait for each other. Lower "
+    "--threads, --streams or --devices.",
+    "launch_bound": "Most of the wall time is launching the work and waiting for it. `device_time_s` is the "
+    "device's share. A larger batch or torch:cuda-graph shows what the device can do.",
     "layout": "The framework cannot hold an input's strides, so its step got a dense copy. Draw the whole "
     "array and slice it in the step, or make the input contiguous for all.",
 }
@@ -40,6 +45,11 @@ MIN_LOAD_WINDOW_S = 0.2
 CEILING_MARGIN = 1.25
 # Beyond its threads, a process has a little to do in others: dispatch, timers and the like.
 SPARE_THREAD_SHARE = 0.25
+
+# Below this share of the wall time, the device's time and the wall time tell different things.
+DEVICE_SHARE = 0.75
+
+_own_cores = cache(physical_cores)
 
 Outcomes = Sequence[Mapping[str, Any]]
 
@@ -115,11 +125,29 @@ def tolerated_load(device_kind: str, threads: int) -> float:
     return 0.5 + share * max(0, host_cores() - needed)
 
 
+def all_threads(row: Mapping[str, Any]) -> int:
+    return int(row["threads"] * (row.get("streams") or 1) * (row.get("devices") or 1))
+
+
+def oversubscribed(row: Mapping[str, Any]) -> str | None:
+    if row["device"] == "cpu" and all_threads(row) > (cores := _own_cores()):
+        return f"{all_threads(row)} threads on {cores} core{'s' * (cores > 1)}"
+    return None
+
+
+def launch_bound(row: Mapping[str, Any]) -> str | None:
+    if (time_s := row.get("device_time_s")) and time_s < DEVICE_SHARE * row["time_s"]:
+        return f"the device's own clock shows {time_s / row['time_s']:.0%} of the wall time"
+    return None
+
+
 def cpu_busy(row: Mapping[str, Any], outcomes: Outcomes) -> str | None:
     known = [outcome for outcome in outcomes if outcome.get("other_cpu_cores") is not None]
     if sum(outcome["load_window_s"] for outcome in known) < MIN_LOAD_WINDOW_S:
         return None
-    if (load := median(o["other_cpu_cores"] for o in known)) > tolerated_load(row["device"], row["threads"]):
+    if (load := median(o["other_cpu_cores"] for o in known)) > tolerated_load(
+        row["device"], all_threads(row)
+    ):
         return f"other processes kept {load:.1f} of {host_cores()} cores busy"
     return None
 
@@ -131,7 +159,8 @@ def other_threads(row: Mapping[str, Any], outcomes: Outcomes) -> str | None:
     if (awake_s := sum(wall_s for _, wall_s in uses)) < MIN_LOAD_WINDOW_S or row["device"] != "cpu":
         return None
     cores = sum(cpu_s for cpu_s, _ in uses) / awake_s
-    if cores > row["threads"] + SPARE_THREAD_SHARE * (row["threads"] + 1):
+    threads = row["threads"] * (row.get("devices") or 1)
+    if cores > threads + SPARE_THREAD_SHARE * (threads + 1):
         return f"it kept {cores:.1f} cores busy, but the row says {row['threads']}"
     return None
 

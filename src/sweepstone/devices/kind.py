@@ -1,6 +1,6 @@
 """What the host needs to know about a kind of device."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -31,6 +31,10 @@ class Reader:
         """What is slowing its clock."""
         return frozenset()
 
+    def free_bytes(self) -> int | None:
+        """Of its own memory, if it has any."""
+        return None
+
     def compute_pids(self) -> list[int]:
         """The processes that compute on it, numbered as the host's kernel numbers them."""
         return []
@@ -38,12 +42,14 @@ class Reader:
 
 @dataclass(frozen=True)
 class Access:
-    """What gives a cell one device and hides the others."""
+    """What gives a cell its devices and hides the others."""
 
     #: For a process on the host. In a container these are unset.
     variables: Mapping[str, str] = field(default_factory=dict)
     #: Docker's host settings.
     container: Mapping[str, Any] = field(default_factory=dict)
+    #: Their names in the Container Device Interface, which Podman takes instead.
+    cdi: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -54,4 +60,4 @@ class Kind:
     reader: Callable[[Device], Reader]
     #: What `doctor` says about it.
     findings: Callable[[], list[Finding]]
-    access: Callable[[Device], Access] = lambda device: Access()
+    access: Callable[..., Access] = lambda *devices: Access()

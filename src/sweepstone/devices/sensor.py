@@ -19,3 +19,5 @@ class Sensor:
     lag_s: float
     poll_s: float
     min_window_s: float
+    #: A better source that must not be polled. It is read at a window's ends, and held against this one.
+    counter: "Sensor | None" = None

@@ -1,5 +1,7 @@
 """Watching a device from the host while a repeat runs."""
 
+import math
+import os
 import threading
 import time
 from collections import Counter
@@ -10,7 +12,7 @@ from time import monotonic
 from typing import NamedTuple
 
 from sweepstone.devices import kinds
-from sweepstone.devices.energy import Reading, Window, mean_power_w
+from sweepstone.devices.energy import MAX_DISAGREEMENT, Reading, Window, counted_power_w, mean_power_w
 from sweepstone.devices.kind import Device, Reader
 from sweepstone.devices.sensor import NoEnergy, Sensor
 
@@ -31,6 +33,29 @@ class Observation:
     #: What slowed the GPU's clock, and for what share of the time.
     throttles: Mapping[str, float] = field(default_factory=dict)
     foreign_processes: frozenset[str] = frozenset()
+
+
+def summed(seen: Sequence[Observation]) -> Observation:
+    """Over a cell's devices. One that gave no energy leaves the cell with none."""
+    if len(seen) == 1:
+        return seen[0]
+
+    def total(name: str) -> float | None:
+        values = [getattr(each, name) for each in seen]
+        return None if None in values else float(sum(values))
+
+    throttles = {
+        name: max(s.throttles.get(name, 0) for s in seen) for each in seen for name in each.throttles
+    }
+    return Observation(
+        total("energy_j"),
+        total("power_w"),
+        total("idle_power_w"),
+        seen[0].energy_source,
+        next(filter(None, (each.no_energy_reason for each in seen)), None),
+        throttles,
+        frozenset(name for each in seen for name in each.foreign_processes),
+    )
 
 
 class _GpuState(NamedTuple):
@@ -61,13 +86,16 @@ class Monitor:
         return self.sensor.min_window_s if self.sensor else 0.0
 
     @contextmanager
-    def watch(self, *parents: int | None) -> Iterator["Watch"]:
-        """Watch some repeats, with the device locked. Each is a descendant of one of the `parents`."""
+    def watch(self, *parents: int | None, marks: str | None = None) -> Iterator["Watch"]:
+        """Watch some repeats, with the device locked. Each is a descendant of one of the `parents`.
+
+        They make the file `marks` grow at each end of a window.
+        """
         if self.sensor and not self._idle_measured:
             self._idle_measured = True
             resting = self.observe_rest()
             self.idle_power_w = None if resting.foreign_processes else resting.power_w
-        with Watch(self, [pid for pid in parents if pid is not None]) as watch:
+        with Watch(self, [pid for pid in parents if pid is not None], marks) as watch:
             yield watch
 
     def observe_rest(self) -> Observation:
@@ -81,7 +109,10 @@ class Monitor:
 class Watch:
     """Polls in a thread that sleeps between readings. Where there is nothing to read, there is no thread."""
 
-    def __init__(self, monitor: Monitor, parents: Sequence[int]) -> None:
+    def __init__(self, monitor: Monitor, parents: Sequence[int], marks: str | None = None) -> None:
+        self._marks, self._marked, self._settled_s = marks, 0, math.inf
+        self._counted: list[Reading] = []
+        self._counting = threading.Lock()
         self._monitor, self._parents, self._problem = monitor, parents, monitor.problem
         self._readings: list[Reading] = []
         self._states: list[_GpuState] = []
@@ -104,6 +135,7 @@ class Watch:
         if self._thread:
             self._stop.set()
             self._thread.join(timeout=5)  # A call to a failing GPU can hang.
+            self._read_counter()
 
     def _run(self) -> None:
         sensor = self._monitor.sensor
@@ -118,16 +150,32 @@ class Watch:
                 self._readings.append(Reading(now_s, monotonic(), values))
             except NoEnergy as problem:
                 self._problem = problem
+        self._read_counter()
         if gpu and (not self._states or now_s - self._states[-1].at_s >= STATE_POLL_S):
             self._states.append(_GpuState(now_s, gpu.throttles(), self._users.foreign(gpu.compute_pids())))
+
+    def _read_counter(self) -> None:
+        """At each mark, and once more a tick later."""
+        counter = self._monitor.sensor and self._monitor.sensor.counter
+        if not counter or not self._marks or self._problem or not self._counting.acquire(timeout=1):
+            return
+        try:
+            marked, now_s = os.path.exists(self._marks) and os.path.getsize(self._marks), monotonic()
+            if marked != self._marked or now_s >= self._settled_s:
+                self._settled_s = now_s + 1.1 * counter.lag_s if marked != self._marked else math.inf
+                self._marked = marked
+                self._counted.append(Reading(now_s, now_s, counter.read()))
+        except NoEnergy as problem:
+            self._problem = problem
+        finally:
+            self._counting.release()
 
     def observe(self, windows: Sequence[Window]) -> Observation:
         """What was seen within the harness's windows: `[start, end, steps]` on the monotonic clock."""
         energy_j = power_w = source = reason = None
         try:
-            power_w = self._power_w(windows)
+            source, power_w = self._power_w(windows)
             energy_j = power_w * sum(end - start for start, end, _ in windows) / sum(w[2] for w in windows)
-            source = self._monitor.sensor.source if self._monitor.sensor else None
         except NoEnergy as problem:
             reason = str(problem)
         states = self._states_in(windows)
@@ -142,7 +190,7 @@ class Watch:
             foreign_processes=frozenset(name for state in states for name in state.foreign),
         )
 
-    def _power_w(self, windows: Sequence[Window]) -> float:
+    def _power_w(self, windows: Sequence[Window]) -> tuple[str, float]:
         if self._problem or not self._monitor.sensor:
             raise NoEnergy(str(self._problem))
         if not windows:
@@ -151,7 +199,17 @@ class Watch:
             raise NoEnergy(
                 "the cell's clock is not this host's, so its steps cannot be matched to the sensor"
             )
-        return mean_power_w(self._monitor.sensor, self._readings[:], windows)
+        sensor = self._monitor.sensor
+        power_w = mean_power_w(sensor, self._readings[:], windows)
+        if self._thread and self._thread.is_alive():
+            self._read_counter()
+        if not sensor.counter or not (
+            counted_w := counted_power_w(sensor.counter, self._counted[:], windows)
+        ):
+            return sensor.source, power_w
+        if abs(counted_w / power_w - 1) > MAX_DISAGREEMENT:
+            raise NoEnergy("the energy counter and the power reading disagree")
+        return sensor.counter.source, counted_w
 
     def _states_in(self, windows: Sequence[Window]) -> list[_GpuState]:
         """The states polled during the timed steps or, if those fell between two polls, the one before."""

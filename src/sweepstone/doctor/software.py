@@ -2,7 +2,9 @@
 
 import platform
 import shutil
+import subprocess
 import sys
+from pathlib import Path
 
 from sweepstone.devices import default_kind, visible_gpus
 from sweepstone.environments.engine import engine
@@ -27,7 +29,16 @@ def interpreters() -> list[Finding]:
     if missing := [tool for tool in ("g++", "make") if not shutil.which(tool)]:
         fix = "torch:compile and Brian2 need them outside Docker: sudo apt install g++ make"
         return [*found, Finding("Compiler", "absent", f"no {' or '.join(missing)}", fix)]
+    if python and not has_headers(python):
+        fix = f"torch:compile and Brian2 need it outside Docker: sudo apt install python{VERSION}-dev"
+        return [*found, Finding("Compiler", "problem", f"g++ and make, but {python} has no Python.h", fix)]
     return [*found, Finding("Compiler", "ok", "g++ and make")]
+
+
+def has_headers(python: str) -> bool:
+    code = "import sysconfig; print(sysconfig.get_path('include'))"
+    folder = subprocess.run([python, "-c", code], capture_output=True, text=True).stdout.strip()
+    return Path(folder, "Python.h").exists()
 
 
 def _recipes() -> dict[str, Recipe]:

@@ -1,8 +1,11 @@
 """Reaching the Docker engine."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import cache
+from typing import Any
 
 import docker
 from docker.errors import DockerException
@@ -39,6 +42,32 @@ def engine() -> Iterator[docker.DockerClient]:
 def _client() -> docker.DockerClient:
     docker.from_env(timeout=20).close()  # It asks for the engine's version, so a hung engine shows early.
     return docker.from_env(timeout=_TIMEOUT_S)
+
+
+@dataclass(frozen=True)
+class Traits:
+    """How this engine differs from Docker run by root."""
+
+    #: Who a container runs as, so that the files that it writes are the caller's.
+    user: str
+    security_options: list[str]
+    is_podman: bool
+
+    @classmethod
+    def of(cls, info: Mapping[str, Any], version: Mapping[str, Any]) -> "Traits":
+        options = " ".join(info.get("SecurityOptions") or ())
+        return cls(
+            "0:0" if "name=rootless" in options else f"{os.getuid()}:{os.getgid()}",
+            # Relabelling would change the user's files, and would not let the container reach a GPU.
+            ["label=disable"] * ("name=selinux" in options),
+            any("Podman" in part.get("Name", "") for part in version.get("Components") or ()),
+        )
+
+
+@cache
+def traits() -> Traits:
+    with engine() as client:
+        return Traits.of(client.api.info(), client.api.version())
 
 
 def engine_problem() -> str | None:

@@ -16,7 +16,7 @@ from filelock import FileLock
 from sweepstone.environments import bootstrap
 from sweepstone.environments.engine import LABEL, engine
 from sweepstone.environments.index import served_settings
-from sweepstone.environments.locks import Lock
+from sweepstone.environments.locks import Lock, listed
 from sweepstone.environments.requirements import copies_in
 from sweepstone.environments.tools import BuildError, acquired, until_stopped
 from sweepstone.errors import Notify
@@ -114,7 +114,7 @@ def ensure_image(recipe: Recipe, notify: Notify = print, stop: threading.Event |
                 parent = ensure_image(recipe.parent, notify, stop)
             else:
                 parent = _first_image(recipe.parent, notify, stop)
-            what = " ".join(recipe.requirements) or f"up to {recipe.lock.download_size}"
+            what = listed(recipe.requirements) or f"up to {recipe.lock.download_size}"
             notify(f"Building the image {recipe.tag}, once. It downloads {what}.")
             until_stopped(lambda: _build(recipe, parent, stop), stop)
     return image_id(recipe.tag) or recipe.tag

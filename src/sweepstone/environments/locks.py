@@ -1,6 +1,7 @@
 """The lock files in images/, from which both virtual environments and images are built."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +14,10 @@ from sweepstone.paths import IMAGES
 def package_name(requirement: str) -> str:
     match = re.match(r"\s*([A-Za-z0-9][\w.-]*)", requirement)
     return re.sub(r"[-_.]+", "-", match[1]).lower() if match else requirement
+
+
+def listed(requirements: Sequence[str]) -> str:
+    return " ".join(requirements) if len(requirements) <= 6 else f"{len(requirements)} packages"
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,5 @@
 """Running one program in an image, to build something there."""
 
-import os
 import secrets
 import threading
 from collections.abc import Mapping, Sequence
@@ -9,7 +8,7 @@ from pathlib import Path
 from docker.types import Mount
 
 from sweepstone import cleanup
-from sweepstone.environments.engine import LABEL, engine
+from sweepstone.environments.engine import LABEL, engine, traits
 from sweepstone.environments.tools import BuildError, until_stopped
 
 
@@ -29,7 +28,8 @@ def run_in_image(
             list(command[1:]),
             entrypoint=command[0],
             name=name,
-            user=f"{os.getuid()}:{os.getgid()}",
+            user=traits().user,
+            security_opt=traits().security_options,
             environment=dict(variables),
             labels={LABEL: "build", f"{LABEL}.parent": name},
             mounts=[

@@ -4,15 +4,17 @@ import dataclasses
 import os
 import sys
 import threading
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any, TypeVar
 
 from packaging.requirements import Requirement
 
 from sweepstone.environments.locks import Lock, package_name
+from sweepstone.environments.models import Model, ensure_model
 from sweepstone.environments.project import ensure_project, modules_of
 from sweepstone.environments.requirements import pinned
 from sweepstone.environments.tools import BuildError
@@ -20,6 +22,8 @@ from sweepstone.environments.venv import ensure_venv
 from sweepstone.errors import Notify, SweepstoneError
 from sweepstone.hashes import short_hash
 from sweepstone.sweep.model import Environment, Plan, Runner
+
+T = TypeVar("T")
 
 _FOR_SUITES = ("asv-runner", "pytest", "pytest-benchmark")
 
@@ -47,6 +51,8 @@ class Environments:
         self.runner, self.notify, self.stop = runner, notify, stop
         self._folder, self._project = (plan.folder, plan.project) if plan else (Path(), None)
         self._has_suites = bool(plan and plan.suites)
+        self._has_models = bool(plan and any(cell.needs_model for cell in plan.cells))
+        self._models: dict[Hashable, Model | SweepstoneError] = {}
         self._found: dict[Hashable, Prepared | SweepstoneError] = {}
         self._modules: dict[Hashable, tuple[str, ...]] = {}
         self._mutex = threading.Lock()
@@ -62,10 +68,10 @@ class Environments:
 
     def prepare(self, environment: Environment, device: str, revision: str | None = None) -> Prepared:
         """A failure is remembered, and raised again for each cell that it concerns."""
-        shared = self._once((environment, device), partial(self._build, environment, device))
+        shared = self._once(self._found, (environment, device), partial(self._build, environment, device))
         if revision is None or not self._project:
             return shared
-        return self._once((shared, revision), partial(self._with_project, shared, revision))
+        return self._once(self._found, (shared, revision), partial(self._with_project, shared, revision))
 
     def modules(self, environment: Environment, device: str) -> tuple[str, ...]:
         """The modules of all revisions. One that a revision lacks must not come from the checkout."""
@@ -77,14 +83,19 @@ class Environments:
             self._modules[key] = tuple(sorted(found))
         return self._modules[key]
 
-    def _once(self, key: Hashable, build: Callable[[], Prepared]) -> Prepared:
+    def model(self, params: Mapping[str, Any]) -> Model:
+        """A name is resolved once, so that all cells get one revision."""
+        key = params["model"], params["model_revision"]
+        return self._once(self._models, key, partial(ensure_model, *key, self._folder, self.notify))
+
+    def _once(self, known: dict[Hashable, T | SweepstoneError], key: Hashable, build: Callable[[], T]) -> T:
         with self._mutex:
-            if key not in self._found:
+            if key not in known:
                 try:
-                    self._found[key] = build()
+                    known[key] = build()
                 except SweepstoneError as error:
-                    self._found[key] = error
-        if isinstance(found := self._found[key], SweepstoneError):
+                    known[key] = error
+        if isinstance(found := known[key], SweepstoneError):
             raise found.with_traceback(None)
         return found
 
@@ -101,6 +112,9 @@ class Environments:
         if self._has_suites and not environment.exact and environment.base not in ("python", "command"):
             lacking = set(_FOR_SUITES) - set(map(package_name, found))
             found += [pin for pin in Lock.of("python").pins if package_name(pin) in lacking]
+        if self._has_models and not environment.exact and environment.base == "torch":
+            present = set(map(package_name, [*found, *Lock.of("torch").pins]))
+            found += [pin for pin in Lock.in_folder("pretrained").pins if package_name(pin) not in present]
         return found
 
     def _build(self, environment: Environment, device: str) -> Prepared:

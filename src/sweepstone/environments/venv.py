@@ -10,7 +10,7 @@ from filelock import FileLock
 from uv import find_uv_bin
 
 from sweepstone.environments.index import index_variables
-from sweepstone.environments.locks import Lock
+from sweepstone.environments.locks import Lock, listed
 from sweepstone.environments.python import VERSION, require_python
 from sweepstone.environments.tools import BuildError, acquired, run_tool
 from sweepstone.errors import Notify
@@ -62,7 +62,7 @@ def _build(
     notify: Notify,
     stop: threading.Event | None,
 ) -> None:
-    extra = f", plus {' '.join(requirements)}" if requirements and not exact else ""
+    extra = f", plus {listed(requirements)}" if requirements and not exact else ""
     if exact:
         notify(f"Rebuilding an environment of {lock.name} from its {len(requirements)} recorded packages.")
     else:

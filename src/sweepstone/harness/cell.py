@@ -9,6 +9,8 @@ from typing import Any, Literal
 from sweepstone.harness.devices import kinds
 
 PRECISIONS = ("fp64", "fp32", "tf32", "fp16", "bf16", "mixed")
+#: int8 is for a step that quantises its own weights. Its inputs and results are fp32.
+ALL_PRECISIONS = (*PRECISIONS, "int8")
 #: The precision of the framework `python`, and of a suite's benchmarks. It is stored as null.
 NO_PRECISION = ""
 DEVICES = tuple(kinds())
@@ -23,6 +25,7 @@ STORAGE_TYPE = {
     "fp16": "float16",
     "bf16": "bfloat16",
     "mixed": "float32",
+    "int8": "float32",
     NO_PRECISION: "float64",
 }
 
@@ -49,6 +52,11 @@ class Cell:
     #: In `build` only: the framework's own type for `precision`, and the inputs that the step will get.
     dtype: Any = field(default=None, compare=False, repr=False)
     inputs: tuple[Any, ...] = field(default=(), compare=False, repr=False)
+    #: How many devices the cell holds and, where each has a process, the number of this one.
+    devices: int = 1
+    rank: int = 0
+    #: For the problem `pretrained`, where the host has put the model.
+    model_folder: str = ""
 
 
 @dataclass(frozen=True)
@@ -62,6 +70,7 @@ class Measure:
     memory_limit_bytes: int | None = None
     #: With `warmup: auto`, the least time that it takes.
     min_warmup_s: float = 0.0
+    cache: Literal["warm", "cold"] = "warm"
 
 
 def canonical(value: Any) -> Any:
@@ -82,7 +91,7 @@ def cell_id(
     variant: str,
     problem: str,
     problem_version: str,
-    batch_size: int | None,
+    batch_size: int | str | None,
     precision: str | None,
     changed_params: Mapping[str, Any],
 ) -> str:

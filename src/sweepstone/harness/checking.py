@@ -14,6 +14,8 @@ from sweepstone.harness.trees import named_leaves
 # One rounding costs a relative error of about 3e-8 in fp32, 2e-4 in fp16 and tf32, 1.7e-3 in bf16 and
 # 3e-2 in fp8. Each tolerance lies below one rounding of the next lower precision.
 TOLERANCE = {"fp64": 1e-10, "fp32": 2e-5, "tf32": 1.2e-3, "fp16": 1.2e-3, "bf16": 1.5e-2, "mixed": 1.5e-2}
+# Eight bits for a whole row's range cost about 1e-2 in each product.
+TOLERANCE["int8"] = 0.1
 
 # The worst element may be this many times further off than the norm allows. Without it, one wrong element
 # would vanish in a large array.

@@ -11,7 +11,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from sweepstone.harness.cell import PRECISIONS, Cell
+from sweepstone.harness.cell import ALL_PRECISIONS, Cell
 from sweepstone.harness.limits import Limits, RepeatFailed
 from sweepstone.harness.problem import Problem
 from sweepstone.harness.processes import adopt_orphans, children
@@ -191,7 +191,7 @@ def command_problem(
     """
     problem = Problem(name)
 
-    @problem.on("command", precisions=PRECISIONS)
+    @problem.on("command", precisions=ALL_PRECISIONS)
     def build(cell: Cell) -> Step:
         program, words = _Program(arguments, limits), _set_up_words(cell)
         if patterns:

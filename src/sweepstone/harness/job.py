@@ -41,6 +41,13 @@ class Job:
     benchmark: Benchmark | None = None
     #: Only list the benchmarks of this suite.
     suite_to_list: str | None = None
+    #: How many copies of the step run at once, and the number of this one.
+    streams: int = 1
+    stream: int = 0
+    #: A file that grows at each end of an energy window, so that the host reads its counter only then.
+    window_marks: str | None = None
+    #: The user's file that defines the framework.
+    framework_file: str | None = None
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Job":

@@ -8,13 +8,15 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from sweepstone.harness.built import Wrong, enter_folder
 from sweepstone.harness.catalog import describe_error
 from sweepstone.harness.frameworks.base import Unverified
 from sweepstone.harness.job import Job
 from sweepstone.harness.limits import HostGone, RepeatFailed
 from sweepstone.harness.problem import Problem, Skip
-from sweepstone.harness.repeat import Repeat, Wrong, enter_folder
+from sweepstone.harness.repeat import Repeat
 from sweepstone.harness.step import Step
+from sweepstone.harness.streams import Streams
 from sweepstone.harness.suites.finding import list_benchmarks, run_benchmark
 from sweepstone.harness.turns import AskHost
 
@@ -27,7 +29,9 @@ _OUT_OF_MEMORY = (
 )
 
 
-def run_repeat(job: Job, problem: Problem | None = None, ask: AskHost | None = None) -> dict[str, Any]:
+def run_repeat(
+    job: Job, problem: Problem | None = None, ask: AskHost | None = None, streams: Streams | None = None
+) -> dict[str, Any]:
     """The repeat's outcome, ready for JSON. Only an `ok` one holds times. With `ask`, it takes turns."""
     facts: dict[str, Any] = {}
     try:
@@ -42,8 +46,8 @@ def run_repeat(job: Job, problem: Problem | None = None, ask: AskHost | None = N
                 "benchmarks": [*map(dataclasses.asdict, list_benchmarks(job.suite_to_list))],
             }
         if job.benchmark:
-            return {"status": "ok", **_run_benchmark(job, facts, ask), **facts}
-        return {"status": "ok", **Repeat(job, problem, facts).measure(ask), **facts}
+            return {"status": "ok", **_run_benchmark(job, facts, ask, streams), **facts}
+        return {"status": "ok", **Repeat(job, problem, facts, streams).measure(ask), **facts}
     except Skip as skip:
         return {**facts, "status": "skipped", "reason": str(skip) or "skipped by the problem"}
     except Unverified as failure:
@@ -64,11 +68,13 @@ def run_repeat(job: Job, problem: Problem | None = None, ask: AskHost | None = N
         return {**facts, "status": "oom" if _is_out_of_memory(error) else "error", "reason": reason}
 
 
-def _run_benchmark(job: Job, facts: dict[str, Any], ask: AskHost | None) -> dict[str, Any]:
+def _run_benchmark(
+    job: Job, facts: dict[str, Any], ask: AskHost | None, streams: Streams | None
+) -> dict[str, Any]:
     """A suite's own tool is in charge, and calls back to have the step measured."""
     assert job.benchmark is not None
     problem, measured = Problem(job.cell.problem), {}
-    repeat = Repeat(job, problem, facts)
+    repeat = Repeat(job, problem, facts, streams)
 
     def measure(step: Step, data: tuple[Any, ...]) -> Any:
         repeat.inputs = data
@@ -82,10 +88,12 @@ def _run_benchmark(job: Job, facts: dict[str, Any], ask: AskHost | None) -> dict
 def _compute_references(job: Job) -> None:
     """For a cell that may run in another environment: that of its inputs, and that of its second draw."""
     first = enter_folder(job)
+    if not job.problem_file and (prepare := job.load_problem().prepare):
+        prepare(job.cell)
     if not first.find():
         problem = job.load_problem()
         first.compute(problem, job.references_by)
-        if problem.inputs:
+        if problem.inputs and job.problem_file:
             with suppress(Exception):  # The cell is measured without it.
                 first.for_draw(1).compute(problem, job.references_by)
 

@@ -13,6 +13,7 @@ import os
 import platform
 import signal
 import traceback
+from collections.abc import Sequence
 from contextlib import suppress
 from importlib import metadata
 from typing import Any
@@ -72,7 +73,7 @@ def _terminate(number: int, frame: object) -> None:
     os._exit(1)
 
 
-def import_framework(base: str, variant: str, preload: bool, with_pytest: bool = False) -> dict[str, Any]:
+def import_framework(base: str, variant: str, preload: bool, others: Sequence[str] = ()) -> dict[str, Any]:
     """Import what every repeat needs. This must never touch a device or compute: a fork would not survive."""
     framework = framework_named(base)
     offered = framework.variants[variant]
@@ -81,9 +82,9 @@ def import_framework(base: str, variant: str, preload: bool, with_pytest: bool =
         importlib.import_module("numpy.random")
         for module in offered.preload if preload else ():
             importlib.import_module(module)
-        if with_pytest and preload:
-            with suppress(ImportError):  # Its cells will say so.
-                importlib.import_module("sweepstone.harness.suites.pytest_benchmark")
+        for module in others if preload else ():
+            with suppress(ImportError):  # The cells that need it will say so.
+                importlib.import_module(module)
     except Exception as error:
         traceback.print_exc()
         return {"error": f"{base} cannot be imported: {describe_error(error)}"}

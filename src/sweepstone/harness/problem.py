@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from sweepstone.harness.cell import DEVICES, PRECISIONS, Cell, canonical
+from sweepstone.harness.cell import ALL_PRECISIONS, DEVICES, PRECISIONS, Cell, canonical
 
 Build = TypeVar("Build", bound=Callable[[Cell], Any])
 
@@ -40,6 +40,8 @@ class Implementation:
     reason: str | None
     #: Written for one variant, so the harness does not compile or capture it again.
     for_variant: bool
+    #: It shares its work among `cell.devices`.
+    several_devices: bool = False
 
 
 @dataclass(eq=False)
@@ -66,14 +68,16 @@ class Problem:
     metrics: Callable[[Cell, Any], Mapping[str, Any]] | None = None
     flops: Callable[[Cell], float | None] | float | None = None
     items: Callable[[Cell], float | None] | float | None = None
-    item_unit: str = "items"
+    item_unit: Callable[[Cell], str] | str = "items"
+    #: Runs ahead of `reference`, in its environment, for a problem that needs more made than a reference.
+    prepare: Callable[[Cell], object] | None = None
     implementations: dict[str, Implementation] = field(default_factory=dict, init=False, repr=False)
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str) or not self.name.strip():
             raise ValueError(f"a problem's name must be text, not {self.name!r}")
         if isinstance(self.tolerance, Mapping):
-            _require_known("precision", self.tolerance, PRECISIONS)
+            require_known("precision", self.tolerance, ALL_PRECISIONS)
         if _collectors:
             _collectors[-1].append(self)
 
@@ -83,17 +87,18 @@ class Problem:
         precisions: Sequence[str] = UNIFORM_PRECISIONS,
         devices: Sequence[str] = DEVICES,
         reason: str | None = None,
+        several_devices: bool = False,
     ) -> Callable[[Build], Build]:
         """Register `build(cell) -> step` for frameworks (`"torch"`) or variants (`"torch:compile"`)."""
         if not frameworks or not all(isinstance(name, str) for name in frameworks):
             raise TypeError(f'name the framework, as in @{self.name}.on("torch")')
-        _require_known("precision", precisions, PRECISIONS)
-        _require_known("device", devices, DEVICES)
+        require_known("precision", precisions, ALL_PRECISIONS)
+        require_known("device", devices, DEVICES)
 
         def register(build: Build) -> Build:
             for name in frameworks:
                 self.implementations[name] = Implementation(
-                    build, tuple(precisions), tuple(devices), reason, for_variant=":" in name
+                    build, tuple(precisions), tuple(devices), reason, ":" in name, several_devices
                 )
             return build
 
@@ -102,7 +107,13 @@ class Problem:
     def implementation(self, framework: str, base: str, variant: str) -> Implementation | None:
         """The most specific implementation that serves a variant."""
         names = (f"{framework}:{variant}", f"{base}:{variant}", framework, base)
-        return next((self.implementations[name] for name in names if name in self.implementations), None)
+        for name in filter(self.implementations.__contains__, names):
+            found = self.implementations[name]
+            # A sweep's own environment may have the name of a framework that was built in later.
+            is_built_in = getattr(found.build, "__module__", "").startswith("sweepstone.harness.problems.")
+            if name.partition(":")[0] == base or not is_built_in:
+                return found
+        return None
 
     def fill_params(self, given: Mapping[str, Any]) -> dict[str, Any]:
         params = _Derived({**self.params, **given})
@@ -146,7 +157,7 @@ def _spelling(value: Any) -> str:
     return json.dumps(canonical(value), sort_keys=True)
 
 
-def _require_known(kind: str, names: Sequence[str] | Mapping[str, Any], known: Sequence[str]) -> None:
+def require_known(kind: str, names: Sequence[str] | Mapping[str, Any], known: Sequence[str]) -> None:
     for name in names:
         if name not in known:
             raise ValueError(f"unknown {kind} {name!r}. Choose from: {', '.join(known)}")

@@ -2,57 +2,46 @@
 
 import dataclasses
 import math
-import os
 import statistics
 import sys
 import traceback
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from time import monotonic
-from types import CoroutineType, GeneratorType
 from typing import Any
 
 from sweepstone.harness import usage
-from sweepstone.harness.catalog import describe_error, make_importable
+from sweepstone.harness.built import Built
+from sweepstone.harness.catalog import describe_error
 from sweepstone.harness.cell import Measure
-from sweepstone.harness.frameworks import framework_named
 from sweepstone.harness.frameworks.base import Uncounted
+from sweepstone.harness.guards.libraries import foreign_libraries
 from sweepstone.harness.guards.repeat import Guards
-from sweepstone.harness.guards.second_draw import NotingCell
-from sweepstone.harness.guards.unfinished import refuse_promises
 from sweepstone.harness.job import Job
-from sweepstone.harness.judge import Judge
-from sweepstone.harness.phase_pass import PhaseLog, add_reports, time_phases
+from sweepstone.harness.phase_pass import add_reports, time_phases
 from sweepstone.harness.phases import recording
-from sweepstone.harness.problem import Problem, Skip, Verdict
-from sweepstone.harness.reference import References
+from sweepstone.harness.problem import Problem, Skip
+from sweepstone.harness.ranks import Ranks
 from sweepstone.harness.step import Step
-from sweepstone.harness.support import devices_for, why_not_on, why_unsupported
-from sweepstone.harness.timing import Readings, Stopwatch, run_for_sensor, sample, warm_up, window_of
-from sweepstone.harness.trees import map_leaves
+from sweepstone.harness.streams import Streams
+from sweepstone.harness.timing import (
+    Readings,
+    Stopwatch,
+    mark_window,
+    run_for_sensor,
+    sample,
+    warm_up,
+    window_of,
+)
 from sweepstone.harness.turns import AskHost, take_turns
 
+_DEVICE_CLOCK_CALLS, _DEVICE_CLOCK_S = 25, 0.25
 _STATE_LEAKS = (
     "right on the first call, but not on the last: {}. Reset the step's state in Step(before=...), "
     "or say Step(stateful=True) if it is meant to move on"
 )
-
-
-class Wrong(Exception):
-    def __init__(self, verdict: Verdict) -> None:
-        self.verdict = verdict
-
-
-def enter_folder(job: Job) -> References:
-    if job.folder:
-        os.chdir(job.folder)
-    if "SWEEPSTONE_PROJECT" in os.environ:  # The folder may be the user's checkout.
-        sys.dont_write_bytecode = True
-    if job.problem_file and job.cell.work_dir:
-        with suppress(OSError):
-            make_importable(Path(job.problem_file), Path(job.cell.work_dir))
-    return References(Path(job.reference_dir or job.cell.work_dir), job.cell, is_own=bool(job.problem_file))
 
 
 def _amount(value: Callable[[Any], float | None] | float | None, cell: Any) -> float | None:
@@ -62,93 +51,60 @@ def _amount(value: Callable[[Any], float | None] | float | None, cell: Any) -> f
     return float(amount) if amount else None
 
 
-class Repeat:
-    def __init__(self, job: Job, problem: Problem | None, facts: dict[str, Any]) -> None:
-        """`facts` collects what is worth storing even if the repeat fails."""
-        self.job, self.facts, self.cell = job, facts, job.cell
-        cell, self.started_s = job.cell, monotonic()
-        self.references = enter_folder(job)
-        if job.reference_dir and not self.references.find():
-            self._compute_reference_apart()
+class Repeat(Built):
+    def __init__(
+        self, job: Job, problem: Problem | None, facts: dict[str, Any], streams: Streams | None = None
+    ) -> None:
+        super().__init__(job, problem, facts)
+        self.streams = streams
 
-        framework = framework_named(cell.base)
-        self.variant = framework.variants[cell.variant]
-        self.adapter = self.variant.adapter(cell)
-        facts["framework_version"] = framework.installed_version()
-        facts["device_name"] = self.adapter.verify_device(job.gpu_uuid)
-        self.problem = problem or job.load_problem()
-        self.judge = Judge(self.problem, cell, self.adapter, self.references)
-        self.phases = PhaseLog()
-        self.wrapped = False
-        self.inputs: tuple[Any, ...] = ()
+    def _stopwatch(self, step: Step) -> Stopwatch:
+        watch = Stopwatch(step.call, self.inputs, self.adapter, step.set_up())
+        #: What is held for emptying the caches, which is no memory of the step's.
+        self._evicting_bytes = 0
+        if self.job.measure.cache == "cold":
+            evict, self._evicting_bytes = self.adapter.evictor()
+            watch.ahead.append(evict)
+        if self.streams:
+            watch.counting = partial(self.streams.all_running, self.job.stream, watch.call_uncounted)
+        if self.ranks and watch.prepares:
+            self._prepare_ranks(watch)
+        return watch
 
-    def _compute_reference_apart(self) -> None:
-        """In another process, to leave this one's heap and thread pools like every other repeat's."""
-        sys.stdout.flush()
-        if (pid := os.fork()) == 0:
-            try:
-                self.references.compute(self.job.load_problem())
-            finally:
-                os._exit(0)  # A failure happens again in `References.get`, where it is reported.
-        os.waitpid(pid, 0)
+    def _prepare_ranks(self, watch: Stopwatch) -> None:
+        watch.ahead.append(partial(self._in_other_ranks, "prepare"))
 
-    def _build(self) -> Step:
-        cell, problem = self.cell, self.problem
-        combination = (problem, cell.framework, cell.base, cell.variant, cell.precision)
-        target = f"{cell.framework}:{cell.variant}"
-        if reason := why_unsupported(*combination) or why_not_on(
-            cell.device, devices_for(*combination), target, cell.precision
-        ):
-            raise Skip(reason)
-        implementation = problem.implementation(cell.framework, cell.base, cell.variant)
-        assert implementation is not None
+    def _in_other_ranks(self, order: str) -> list[Any]:
+        return self.ranks.along_with(order, lambda: None)[1:] if self.ranks else []
 
-        self.inputs = self.judge.draw()
-        self.given = dataclasses.replace(
-            NotingCell(**vars(cell)), dtype=self.adapter.dtype, inputs=self.inputs
-        )
-        with recording(self.adapter.synchronize) as calls:
-            built = implementation.build(self.given)
-        self.phases.add(calls, "build")
-        step = built if isinstance(built, Step) else Step(built)
-        if not callable(step.call):
-            raise TypeError(
-                f"build must return the step, a function, but returned {type(step.call).__name__}"
-            )
-        if self.variant.wrap and not implementation.for_variant:
-            self.wrapped = True
-            call, countable = self.variant.wrap(step.call), step.countable or step.call
-            return Step(call, countable=countable, before=step.before, stateful=step.stateful)
-        return step
+    def _on_all_ranks(self, step: Step, ranks: Ranks) -> Step:
+        def call(*inputs: Any) -> Any:
+            def own() -> Any:
+                self.adapter.wait(result := step.call(*inputs))
+                return result
 
-    def _check(self, watch: Stopwatch, when: str = "{}", moved_on: bool = False) -> Verdict:
-        if self.job.benchmark:  # Its suite does the checking, and may well time the making of an iterator.
-            refuse_promises(watch.result if isinstance(watch.result, GeneratorType | CoroutineType) else None)
-            return Verdict(None)
-        refuse_promises(watch.result)
-        self.adapter.verify_result(watch.result)
-        result = map_leaves(self.adapter.to_numpy, watch.result)
-        verdict = (self.judge.verdict_on_later_state if moved_on else self.judge.verdict_on_arrays)(result)
-        if verdict.passed is not None and not verdict.passed:
-            raise Wrong(
-                dataclasses.replace(verdict, reason=when.format(verdict.reason or "the check failed"))
-            )
-        if self.problem.metrics and "metrics" not in self.facts:
-            self.facts["metrics"] = dict(self.problem.metrics(self.cell, result))
-        return verdict
+            return ranks.along_with("call", own)[0]
+
+        return Step(call, before=step.before, stateful=step.stateful)
 
     def measure(self, ask: AskHost | None, step: Step | None = None) -> dict[str, Any]:
         """A suite's benchmark brings its own `step`."""
         job, adapter = self.job, self.adapter
-        step = step or self._build()
-        watch = self.watch = Stopwatch(step.call, self.inputs, adapter, step.set_up())
+        step = step or self.build()
+        step = self._on_all_ranks(step, self.ranks) if self.ranks else step
+        watch = self.watch = self._stopwatch(step)
         guards = Guards(job, self.judge, watch, step, self.started_s)
         # A wrapped step is compiled or captured as a whole, so it must not see phases being recorded.
         with ExitStack() as stack:
             entered = [] if self.wrapped else stack.enter_context(recording(lambda: None))
             first_call_s = watch.first_call()
         guards.after_first_call(first_call_s)
-        first = self._check(watch)
+        first = self.check(watch)
+        self._in_other_ranks("first check")
+        if self.ranks and watch.restore and not watch.ahead:
+            self._prepare_ranks(watch)
+        if watch.self_timed and (self.streams or job.measure.cache == "cold"):
+            raise Skip("a step that times itself can have neither streams nor a cold cache")
 
         guards.before_warm_up()
         setup_peak_bytes = usage.peak_memory_bytes() if ask else None
@@ -163,22 +119,30 @@ class Repeat:
             readings, sampling = self._sample_alone(watch, warmup, job.measure)
         memory = self._peak_memory(step, watch, peak_is_fresh, guards.kept_bytes)
         guarded = guards.after_sampling()
-        last = self._check(watch, _STATE_LEAKS, moved_on=step.stateful)
+        last = self.check(watch, _STATE_LEAKS, moved_on=step.stateful)
+        self._in_other_ranks("last check")
         adapter.verify_arithmetic()
 
         if watch.self_timed:
             sampling["windows"] = self._take_reports(watch, len(warmup))
         elif job.phase_pass and (step.phased or entered):
             self._time_phases(step, watch, readings)
+        device_time_s = self._device_time_s(watch, guards.notes) if job.phase_pass else None
         if not all(sampling["windows"]):
             sampling["windows"] = []
             if job.min_window_s:
                 guards.notes["energy_j"] = "the sensor cannot leave out the set-up between the step's calls"
         inspected = {}
-        if job.first_repeat and not job.benchmark:
-            guards.refuse_unfinished_work(readings)
-            inspected = self._inspect(step, watch, guards.notes)
-            guards.refuse_remembered_answer(readings, self.given)
+        if job.first_repeat and not job.benchmark and job.stream == 0:
+            if self.cell.precision == "int8":
+                watch.prepare()
+                adapter.verify_kernels(step.countable or step.call, watch.inputs)
+            if self.cell.device != "cpu" and (libraries := foreign_libraries()):
+                guards.notes["libraries"] = libraries
+            if self.cell.devices == 1:  # These would give one rank other work than the rest.
+                guards.refuse_unfinished_work(readings)
+                inspected = self._inspect(step, watch, guards.notes)
+                guards.refuse_remembered_answer(readings, self.given)
             if job.problem_file and self.references.computed_by:
                 guards.notes["reference"] = f"computed in the environment {self.references.computed_by}"
         errors = [verdict.error for verdict in (first, last) if verdict.error is not None]
@@ -191,7 +155,8 @@ class Repeat:
             "samples": vars(readings),
             **sampling,
             "items": _amount(self.problem.items, self.cell),
-            "item_unit": self.problem.item_unit,
+            "item_unit": unit(self.cell) if callable(unit := self.problem.item_unit) else unit,
+            "device_time_s": device_time_s,
             "flop_estimated": _amount(self.problem.flops, self.cell),
             **memory,
             **inspected,
@@ -201,12 +166,34 @@ class Repeat:
             "phases": vars(self.phases),
         }
 
+    @contextmanager
+    def _window(self) -> Iterator[None]:
+        marks = self.job.window_marks if self.job.min_window_s and self.job.stream == 0 else None
+        mark_window(marks)
+        yield
+        mark_window(marks)
+
+    def _device_time_s(self, watch: Stopwatch, notes: dict[str, str]) -> float | None:
+        if self.cell.device == "cpu" or watch.self_timed:
+            return None
+        times_s, end_s = list[float](), monotonic() + _DEVICE_CLOCK_S
+        with watch.counting():
+            while not times_s or (len(times_s) < _DEVICE_CLOCK_CALLS and monotonic() < end_s):
+                watch.prepare()
+                if (time_s := self.adapter.device_time_s(lambda: watch.step(*watch.inputs))) is None:
+                    notes["device_time_s"] = f"{self.cell.framework} does not read the device's clock"
+                    return None
+                times_s.append(time_s)
+        return statistics.median(times_s)
+
     def _sample_alone(
         self, watch: Stopwatch, warmup: Readings, measure: Measure
     ) -> tuple[Readings, dict[str, Any]]:
-        probe_s, own_s, before = usage.probe_s(), usage.own_cpu_s(), usage.HostLoad.now()
-        readings = sample(watch, measure, warmup, self.job.min_window_s)
-        after, own_s = usage.HostLoad.now(), usage.own_cpu_s() - own_s
+        probe_s = usage.probe_s()
+        with watch.counting(), self._window():
+            own_s, before = usage.own_cpu_s(), usage.HostLoad.now()
+            readings = sample(watch, measure, warmup, self.job.min_window_s)
+            after, own_s = usage.HostLoad.now(), usage.own_cpu_s() - own_s
         return readings, {
             "windows": [window_of(watch, readings, after.at_s)],
             "cpu_use": None if watch.self_timed or watch.before else [own_s, after.at_s - before.at_s],
@@ -219,7 +206,8 @@ class Repeat:
     ) -> tuple[Readings, dict[str, Any]]:
         job, windows = self.job, []
         if job.min_window_s and not watch.self_timed:
-            windows.append(run_for_sensor(watch, job.measure, warmup, job.min_window_s))
+            with watch.counting(), self._window():
+                windows.append(run_for_sensor(watch, job.measure, warmup, job.min_window_s))
         ready = {
             "self_timed": watch.self_timed,
             "step_s": statistics.median(warmup.time_s[-9:]) if warmup else None,
@@ -258,10 +246,18 @@ class Repeat:
                 for name in ("peak_host_bytes", "peak_device_bytes")
             }
         peak_bytes = (step.peak_host_bytes or usage.peak_memory_bytes)() if fresh else None
-        return {
+        peaks = {
             "peak_host_bytes": peak_bytes if step.peak_host_bytes else peak_bytes and peak_bytes - kept_bytes,
             "peak_device_bytes": self.adapter.peak_device_bytes(),
         }
+        every = [peaks, *self._in_other_ranks("memory")]
+        totals = {
+            name: sum(e[name] or 0 for e in every) if all(e[name] for e in every) else None for name in peaks
+        }
+        holder = "peak_host_bytes" if self.cell.device == "cpu" else "peak_device_bytes"
+        if (total := totals[holder]) and not step.peak_host_bytes:
+            totals[holder] = total - self._evicting_bytes * len(every)
+        return totals
 
     def _take_reports(self, watch: Stopwatch, warmup_steps: int) -> list[list[float]]:
         """Note a self-timed step's phases and metrics, and return the windows in which it ran."""
@@ -274,10 +270,11 @@ class Repeat:
     def _time_phases(self, step: Step, watch: Stopwatch, readings: Readings) -> None:
         if step.phased:
             headline, watch = watch, Stopwatch(step.phased, watch.inputs, self.adapter, watch.before)
-            watch.restore, headline.output = headline.restore, None
-        time_phases(self.phases, watch, self.job.measure, readings, cold=step.phased is not None)
+            watch.restore, watch.ahead, headline.output = headline.restore, headline.ahead, None
+        with self.watch.counting():
+            time_phases(self.phases, watch, self.job.measure, readings, cold=step.phased is not None)
         if step.phased:
-            self._check(watch, "in its phased form: {}", moved_on=step.stateful)
+            self.check(watch, "in its phased form: {}", moved_on=step.stateful)
 
     def _inspect(self, step: Step, watch: Stopwatch, notes: dict[str, str]) -> dict[str, Any]:
         """Count FLOP and profile. Neither is worth losing a good measurement for."""

@@ -7,6 +7,7 @@ import select
 import signal
 import sys
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NoReturn
 
@@ -14,6 +15,7 @@ import numpy as np
 
 from sweepstone.harness import usage
 from sweepstone.harness.command import can_watch_programs, command_problem, signal_name
+from sweepstone.harness.cores import pin
 from sweepstone.harness.job import Job
 from sweepstone.harness.limits import HostGone, Limits, RepeatFailed
 from sweepstone.harness.outcome import run_repeat
@@ -25,6 +27,7 @@ from sweepstone.harness.processes import (
     kill_descendants,
     signal_groups,
 )
+from sweepstone.harness.streams import Streams, merged_outcome, merged_report
 from sweepstone.harness.turns import AskHost
 
 # A child's death shows at once, as the end of its pipe, unless a grandchild holds that open.
@@ -37,13 +40,13 @@ def supervise(job: Job, channel: tuple[int, int] | None = None, in_turns: bool =
     limits = Limits(job.measure, channel[0] if channel else None)
     ask = _Waiting(channel, limits).ask if channel and in_turns else None
     try:
-        if job.command is not None and can_watch_programs():
+        if job.command is not None and job.streams == 1 and can_watch_programs():
             # A program is a process of its own already, and a fork would cost more than a short one takes.
             outcome = run_repeat(
                 job, command_problem(job.cell.problem, job.command, limits, job.patterns), ask
             )
         else:
-            outcome = _in_a_fork(job, limits, channel or (), ask)
+            outcome = _in_forks(job, limits, channel or (), ask)
     except RepeatFailed as failure:
         outcome = {"status": failure.status, "reason": str(failure)}
     finally:
@@ -82,39 +85,64 @@ class _Waiting:
         return request
 
 
-def _in_a_fork(job: Job, limits: Limits, channel: tuple[int, ...], ask: AskHost | None) -> dict[str, Any]:
-    (report_read, report_write), (request_read, request_write) = os.pipe(), os.pipe()
+@dataclass
+class _Child:
+    pid: int
+    requests: int
+    reports: int
+
+
+def _in_forks(job: Job, limits: Limits, channel: tuple[int, ...], ask: AskHost | None) -> dict[str, Any]:
+    """A process for each stream."""
+    streams, children = Streams(job.streams) if job.streams > 1 else None, list[_Child]()
+    parent, descriptors = os.getpid(), list[int]()
     sys.stdout.flush()
-    parent = os.getpid()
-    if (pid := os.fork()) == 0:
-        close = (limits.log_read, report_read, request_write, *channel)
-        _child(job, parent, limits.log_write, (request_read, report_write), close, ask is not None)
-    os.close(report_write)
     try:
-        while (report := _next_report(pid, report_read, limits)) and ask and "status" not in report:
-            os.write(request_write, json.dumps(ask(report)).encode())
+        for number in range(job.streams):
+            (report_read, report_write), (request_read, request_write) = os.pipe(), os.pipe()
+            descriptors += [report_read, request_write]
+            if (pid := os.fork()) == 0:
+                own, close = replace(job, stream=number), (limits.log_read, *descriptors, *channel)
+                _child(own, parent, limits.log_write, (request_read, report_write), close, bool(ask), streams)
+            os.close(report_write)
+            descriptors.append(request_read)
+            children.append(_Child(pid, request_write, report_read))
+        while isinstance(heard := _next_reports(children, limits), list) and ask and "status" not in heard[0]:
+            request = json.dumps(ask(merged_report(heard))).encode()
+            for child in children:
+                os.write(child.requests, request)
     finally:
-        code = kill_child(pid)
-        for fd in (report_read, request_read, request_write):
+        codes = {child.pid: kill_child(child.pid) for child in children}
+        for fd in descriptors:
             os.close(fd)
-    if not report:
+    if isinstance(heard, _Child):
+        code = codes[heard.pid]
         how = f"was killed by {signal_name(-code)}" if code < 0 else f"exited early with status {code}"
         raise RepeatFailed(f"the cell's process {how}", "crashed")
-    return report
+    return merged_outcome(heard)
 
 
-def _next_report(pid: int, source: int, limits: Limits) -> dict[str, Any] | None:
-    """None if the process ends first."""
-    line, sources = bytearray(), [source]
-    while not line.endswith(b"\n"):
-        if limits.wait(sources, EXIT_POLL_S if sources else 0.01):
-            data = os.read(source, 1 << 16)
-            line += data
-            sources = sources if data else []
-        elif _has_ended(pid) and not select.select(sources, [], [], 0)[0]:
-            return None
-    report: dict[str, Any] = json.loads(line)
-    return report
+def _next_reports(children: list[_Child], limits: Limits) -> list[dict[str, Any]] | _Child:
+    """Each child's next report, or the first failure alone. Or the child that ended before it gave one."""
+    lines = {child.reports: bytearray() for child in children}
+    waiting, closed, reports = {child.reports: child for child in children}, set[int](), dict[int, Any]()
+    while waiting:
+        sources = [fd for fd in waiting if fd not in closed]
+        if not limits.wait(sources, EXIT_POLL_S if len(sources) == len(waiting) else 0.01):
+            for fd, child in waiting.items():
+                if _has_ended(child.pid) and (fd in closed or not select.select([fd], [], [], 0)[0]):
+                    return child
+            continue
+        for fd in sources if len(sources) == 1 else select.select(sources, [], [], 0)[0]:
+            if not (data := os.read(fd, 1 << 16)):
+                closed.add(fd)
+            lines[fd] += data
+            if lines[fd].endswith(b"\n"):
+                del waiting[fd]
+                reports[fd] = json.loads(lines[fd])
+                if reports[fd].get("status", "ok") != "ok":
+                    return [reports[fd]]
+    return [reports[child.reports] for child in children]
 
 
 def _has_ended(pid: int) -> bool:
@@ -122,7 +150,13 @@ def _has_ended(pid: int) -> bool:
 
 
 def _child(
-    job: Job, parent: int, log_fd: int, channel: tuple[int, int], close: tuple[int, ...], in_turns: bool
+    job: Job,
+    parent: int,
+    log_fd: int,
+    channel: tuple[int, int],
+    close: tuple[int, ...],
+    in_turns: bool,
+    streams: Streams | None,
 ) -> NoReturn:
     try:
         os.setpgid(0, 0)
@@ -135,7 +169,11 @@ def _child(
         with suppress(OSError), open("/proc/self/oom_score_adj", "w") as file:
             file.write("1000")  # When memory runs out, the kernel should pick the cell and not the sweep.
         me = os.getpid()
-        outcome = run_repeat(job, ask=partial(_exchange, channel) if in_turns else None)
+        pin(job.stream, job.streams, job.cell.threads * job.cell.devices)
+        if job.stream and job.cell.work_dir:  # What each compiles there must not get mixed up.
+            os.makedirs(work_dir := f"{job.cell.work_dir}/stream-{job.stream}", exist_ok=True)
+            job = replace(job, cell=replace(job.cell, work_dir=work_dir))
+        outcome = run_repeat(job, ask=partial(_exchange, channel) if in_turns else None, streams=streams)
         if "metrics" in outcome:
             outcome["metrics"] = _plain(outcome["metrics"])
         _unlink_semaphores()

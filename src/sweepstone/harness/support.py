@@ -8,7 +8,7 @@ from sweepstone.harness.problem import Problem
 
 def why_unsupported(problem: Problem, framework: str, base: str, variant: str, precision: str) -> str | None:
     """The reason that no device can run this combination, if there is one."""
-    offered = framework_named(base).variants[variant]
+    offered = framework_named(base, framework).variants[variant]
     implementation = problem.implementation(framework, base, variant)
     if implementation is None:
         return f"{problem.name} has no implementation for {framework}"
@@ -23,11 +23,19 @@ def why_unsupported(problem: Problem, framework: str, base: str, variant: str, p
     return None
 
 
+def why_not_shared(problem: Problem, framework: str, base: str, variant: str) -> str | None:
+    """The reason that a supported combination cannot use several devices, if there is one."""
+    implementation = problem.implementation(framework, base, variant)
+    if base == "command" or (implementation and implementation.several_devices):
+        return None
+    return f"{problem.name} does not share its work among devices in {framework}"
+
+
 def devices_for(problem: Problem, framework: str, base: str, variant: str, precision: str) -> tuple[str, ...]:
     """The devices that can run a supported combination."""
     implementation = problem.implementation(framework, base, variant)
     assert implementation is not None
-    devices = framework_named(base).variants[variant].devices
+    devices = framework_named(base, framework).variants[variant].devices
     # A command is only told the precision.
     able = [
         name for name, kind in kinds().items() if precision not in kind.lacks_precisions or base == "command"

@@ -4,6 +4,7 @@ import gc
 import math
 import statistics
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from itertools import repeat
 from time import monotonic
@@ -54,6 +55,10 @@ class Stopwatch:
         self.step, self.inputs, self.adapter, self.before = step, inputs, adapter, before
         #: Undoes what a call did to the inputs, and returns them.
         self.restore: Callable[[], tuple[Any, ...]] | None = None
+        #: Further work ahead of each call: the other ranks' set-up, and emptying the caches.
+        self.ahead: list[Callable[[], object]] = []
+        #: Around what is counted, where other streams must be running too.
+        self.counting: Callable[[], AbstractContextManager[None]] = nullcontext
         #: Hears of each reading.
         self.spikes: Spikes | None = None
         self.wait: Callable[[Any], object] | None = adapter.wait
@@ -73,13 +78,15 @@ class Stopwatch:
     @property
     def prepares(self) -> bool:
         """Whether there is work between the calls, which the clock must leave out."""
-        return bool(self.restore or self.before)
+        return bool(self.restore or self.before or self.ahead)
 
     def prepare(self) -> None:
         if self.restore:
             self.inputs = self.restore()
         if self.before:
             self.before(*self.inputs)
+        for work in self.ahead:
+            work()
         self.adapter.synchronize()
 
     def first_call(self) -> float:
@@ -112,6 +119,11 @@ class Stopwatch:
         readings.turn.append(turn)
         if self.spikes:
             self.spikes.add(time_s, calls, turn)
+
+    def call_uncounted(self) -> None:
+        if self.prepares:
+            self.prepare()
+        self._time(1)
 
     def _time(self, calls: int) -> tuple[float, float]:
         """When the calls began, and the time of each."""
@@ -196,6 +208,13 @@ def run_for_sensor(watch: Stopwatch, measure: Measure, warmup: Readings, window_
     while not readings or (monotonic() < end_s and len(readings) != measure.samples):
         watch.read(readings, calls)
     return window_of(watch, readings, monotonic())
+
+
+def mark_window(path: str | None) -> None:
+    """Tell the host that an energy window begins or ends."""
+    if path:
+        with open(path, "ab", 0) as file:
+            file.write(b".")
 
 
 def window_of(watch: Stopwatch, readings: Readings, end_s: float) -> list[float]:

@@ -43,16 +43,17 @@ def take_turns(
             watch.read(warmup, calls, number)
             while monotonic() - start_s < turn.refill_s:
                 watch.read(warmup, calls, number)
-        end_s = monotonic() + turn.time_s
-        while True:
-            watch.read(readings, calls, number)
-            if calls == 1 and len(readings) <= 3 and len(warmup) < 3:  # Too little warm-up to have known.
-                calls = watch.calls_per_reading(readings.time_s[-1])
-            if turn.samples is None:
-                if monotonic() + readings.time_s[-1] * calls / 2 >= end_s:
+        with watch.counting():
+            end_s = monotonic() + turn.time_s
+            while True:
+                watch.read(readings, calls, number)
+                if calls == 1 and len(readings) <= 3 and len(warmup) < 3:  # Too little warm-up to have known.
+                    calls = watch.calls_per_reading(readings.time_s[-1])
+                if turn.samples is None:
+                    if monotonic() + readings.time_s[-1] * calls / 2 >= end_s:
+                        break
+                elif len(readings) - first >= turn.samples:
                     break
-            elif len(readings) - first >= turn.samples:
-                break
         report = {
             "reading_s": statistics.median(readings.time_s[first:]) * calls,
             "samples": len(readings) - first,

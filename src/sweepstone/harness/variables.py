@@ -19,6 +19,8 @@ def variables_for(device: str, threads: int) -> dict[str, str]:
         "XLA_PYTHON_CLIENT_PREALLOCATE": "false",
         # Lets a library ask whether there is a GPU while it is imported, without spoiling later forks.
         "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
+        "TF_CPP_MIN_LOG_LEVEL": "2",
+        "TF_FORCE_GPU_ALLOW_GROWTH": "true",
         "PYTHONHASHSEED": "0",
         "PYTHONUNBUFFERED": "1",
         "PYTHONFAULTHANDLER": "1",

@@ -53,6 +53,7 @@ def _gemm_gflop_per_s(
             batch_size=1,
             precision=precision,
             seed=0,
+            devices=1,
         )
         references = str(parents.surroundings.references)
         job = Job(cell, Measure(min_time_s=0.15, timeout_s=120), reference_dir=references, first_repeat=False)

@@ -1,6 +1,5 @@
 """A warm parent in a Docker container, reached through its attached standard streams."""
 
-import os
 import secrets
 import select
 import socket
@@ -15,7 +14,8 @@ from docker.errors import APIError, NotFound
 from docker.types import LogConfig, Mount
 
 from sweepstone import cleanup
-from sweepstone.environments.engine import LABEL, engine
+from sweepstone.devices.kind import Access
+from sweepstone.environments.engine import LABEL, engine, traits
 from sweepstone.environments.preparing import Prepared
 from sweepstone.environments.tools import BuildError
 from sweepstone.runners.channel import ARGUMENTS, Channel, ParentLost
@@ -29,14 +29,16 @@ _FRAME = struct.Struct(">BxxxL")
 _STDOUT = 1
 
 
-def container_settings(mounts: Mapping[Path, bool], memory_limit: int | None) -> dict[str, Any]:
+def container_settings(
+    mounts: Mapping[Path, bool], memory_limit: int | None, access: Access
+) -> dict[str, Any]:
     """The container's confinement. `mounts` says for each folder whether it may be written."""
     limit = memory_limit and memory_limit + PARENT_ALLOWANCE_BYTES
     return {
         "mounts": [Mount(str(path), str(path), "bind", read_only=not rw) for path, rw in mounts.items()],
         "network_mode": "none",
         "cap_drop": ["ALL"],
-        "security_opt": ["no-new-privileges"],
+        "security_opt": ["no-new-privileges", *traits().security_options],
         "init": True,
         # The parent reports how a cell ended, so the container's own exit state is not needed.
         "auto_remove": True,
@@ -44,6 +46,7 @@ def container_settings(mounts: Mapping[Path, bool], memory_limit: int | None) ->
         "shm_size": SHARED_MEMORY,
         "mem_limit": limit,
         "memswap_limit": limit,
+        **({"devices": [f"{name}::rwm" for name in access.cdi]} if traits().is_podman else access.container),
     }
 
 
@@ -64,7 +67,7 @@ class ContainerChannel(Channel):
                     list(ARGUMENTS),
                     entrypoint=[prepared.python],
                     name=name,
-                    user=f"{os.getuid()}:{os.getgid()}",
+                    user=traits().user,
                     environment=dict(variables),
                     working_dir=variables["HOME"],
                     labels={LABEL: "cell", f"{LABEL}.parent": name, f"{LABEL}.run": run_id},

@@ -9,6 +9,7 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import islice
 from pathlib import Path
 from time import monotonic
 from typing import TypeVar
@@ -55,9 +56,21 @@ def _try(held: ExitStack, name: str, mode: int = fcntl.LOCK_EX) -> bool:
     return True
 
 
+def _try_some(held: ExitStack, devices: Sequence[Device], count: int) -> list[Device]:
+    """All that are wanted or none. Whoever kept a part while waiting for the rest could wait for ever."""
+    with ExitStack() as taking:
+        taken = list(islice((device for device in devices if _try(taking, str(device.uuid))), count))
+        if len(taken) < count:
+            return []
+        held.push(taking.pop_all())
+    return taken
+
+
 @contextmanager
-def hold_one(devices: Sequence[Device], notify: Notify, stop: threading.Event) -> Iterator[Device]:
-    """Wait for the first of these devices to be free, and hold it."""
+def hold(
+    devices: Sequence[Device], count: int, notify: Notify, stop: threading.Event
+) -> Iterator[list[Device]]:
+    """Wait until some of these devices are free, and hold them. The CPU is held as a whole."""
     tell_at: float | None = monotonic() + _TELL_AFTER_S
 
     def wait_for(attempt: Callable[[], T | None]) -> T:
@@ -75,11 +88,11 @@ def hold_one(devices: Sequence[Device], notify: Notify, stop: threading.Event) -
         # Whoever waits holds the gate, so a sweep cannot take the device straight back for its next cell.
         with ExitStack() as gate:
             if on_cpu:
-                device = devices[0]
+                taken = [devices[0]]
             else:
                 queue = "queue-" + min(str(device.uuid) for device in devices)
                 wait_for(lambda: _try(gate, queue))
-                device = wait_for(lambda: next((d for d in devices if _try(held, str(d.uuid))), None))
+                taken = wait_for(lambda: _try_some(held, devices, count))
             wait_for(lambda: _try(gate, "gate"))
             wait_for(lambda: _try(held, "host", fcntl.LOCK_EX if on_cpu else fcntl.LOCK_SH))
-        yield device
+        yield taken

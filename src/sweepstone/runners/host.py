@@ -1,11 +1,10 @@
 """Measuring a plan's groups on this host."""
 
-import os
-import shutil
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cached_property, partial
 from pathlib import Path
@@ -13,26 +12,28 @@ from time import monotonic
 from typing import NamedTuple, Self
 
 from sweepstone.devices import visible_gpus
+from sweepstone.devices.ceiling import Ceiling
 from sweepstone.devices.cores import cpu_device, physical_cores
 from sweepstone.devices.kind import Device
 from sweepstone.devices.watch import monitor_for
 from sweepstone.environments.preparing import Environments, Prepared
 from sweepstone.errors import Notify, SweepstoneError
-from sweepstone.harness.cell import Cell, Measure
-from sweepstone.harness.job import Job
 from sweepstone.runners.ceiling import ceiling_of
-from sweepstone.runners.device_locks import hold_one
+from sweepstone.runners.device_locks import hold
 from sweepstone.runners.files import copy_user_files, shared_references
+from sweepstone.runners.jobs import job_of
+from sweepstone.runners.largest_batch import at_largest_batch
 from sweepstone.runners.parents import ParentKey, Parents, Surroundings
+from sweepstone.runners.pretrained import prepare_model
 from sweepstone.runners.references import provide_reference
 from sweepstone.runners.results import failure, results_of
 from sweepstone.runners.rival import Rival
 from sweepstone.runners.rounds import OnRound, Rounds
 from sweepstone.runners.rows import host_name, identity
 from sweepstone.schedule.groups import Group, groups_of
-from sweepstone.scratch import scratch_folder, writing_cache
+from sweepstone.scratch import scratch_folder
 from sweepstone.store.records import CellResult, Row
-from sweepstone.sweep.model import Plan, PlannedCell, Runner
+from sweepstone.sweep.model import Environment, Plan, PlannedCell, Runner, Settings
 
 
 class Needs(NamedTuple):
@@ -70,8 +71,15 @@ class Host:
         self._scratch = self._cleanup.enter_context(scratch_folder())
         most_alive = _most_alive(plan) if plan.settings.memory_limit else 1
         self._surroundings = Surroundings(
-            plan, run_id, self._scratch, shared_references(), self.stop, most_alive
+            plan,
+            run_id,
+            self._scratch,
+            shared_references(),
+            self.stop,
+            most_alive,
+            any(cell.needs_model for cell in plan.cells),
         )
+        self._most_devices = max((cell.device_count for cell in plan.cells), default=1)
         self._idle: list[Parents] = []
         self._taking_parents, self._has_begun = threading.Lock(), False
         self._copying = threading.Lock()
@@ -93,7 +101,16 @@ class Host:
         return cell.device_on(self.plan.device, has_gpu=bool(self.gpus))
 
     def skip_reason(self, cell: PlannedCell) -> str | None:
-        return cell.skip_reason_on(self.plan.device, has_gpu=bool(self.gpus))
+        if reason := cell.skip_reason_on(self.plan.device, has_gpu=bool(self.gpus)):
+            return reason
+        if cell.device_count > 1 or not cell.batch_size:
+            on_cpu = self.device_kind(cell) == "cpu"
+            if cell.device_count > (present := self._cores if on_cpu else len(self.gpus)):
+                what = "cores" if on_cpu else "GPUs"
+                return f"it needs {cell.device_count} {what}, and this host has {present}"
+            if not cell.batch_size and on_cpu and not self.plan.settings.memory_limit:
+                return "`batch_size: max` needs a `memory_limit` on a CPU, or it would fill the host"
+        return None
 
     def groups(self, cells: Sequence[PlannedCell]) -> list[Group]:
         """What this host measures together. A cell that it skips stands alone."""
@@ -104,15 +121,22 @@ class Host:
         return Needs(cell.environment, self.device_kind(cell), cell.revision)
 
     def environments_for(self, cells: Sequence[PlannedCell]) -> list[Needs]:
-        return list(dict.fromkeys(self.needs_of(cell) for cell in cells if not self.skip_reason(cell)))
+        """Models come first, so that a misspelt one is known before gigabytes of packages are fetched."""
+        runnable = [cell for cell in cells if not self.skip_reason(cell) and self._has_its_model(cell)]
+        return list(dict.fromkeys(map(self.needs_of, runnable)))
+
+    def _has_its_model(self, cell: PlannedCell) -> bool:
+        with suppress(SweepstoneError):
+            return not cell.needs_model or bool(self.environments.model(cell.params))
+        return False
 
     def prepare(self, framework: str, kind: str, revision: str | None = None) -> Prepared:
         return self.environments.prepare(self.plan.environments[framework], kind, revision)
 
     def start_parents(self, group: Group) -> None:
         """Start a group's parents ahead of time, unless measuring has begun."""
-        device = self._cpu if self.device_kind(group[0]) == "cpu" else self.gpus[0]
-        keys = [self._key(cell, device) for cell in group]
+        devices = [self._cpu] if self.device_kind(group[0]) == "cpu" else self.gpus
+        keys = [self._key(cell, devices) for cell in group if self._has_its_model(cell)]
         with self._taking_parents:
             if not self._has_begun:
                 self._idle.append(parents := Parents(self._surroundings))
@@ -128,8 +152,10 @@ class Host:
                 results[cell.cell_id] = CellResult(row | {"status": "skipped", "reason": reason})
                 continue
             kind, runner = self.device_kind(cell), self._runner(cell)
-            row |= {"runner": runner, "device": kind, "threads": self._threads(kind)}
+            row |= {"runner": runner, "device": kind, "threads": self._threads(cell)}
             try:
+                if cell.needs_model:
+                    self.environments.model(cell.params)
                 rows[cell.cell_id] = row | {"image_id": self.prepare(*self.needs_of(cell)).image_id}
             except SweepstoneError as error:
                 results[cell.cell_id] = failure(row, error)
@@ -143,20 +169,56 @@ class Host:
             candidates = [self._cpu]
             if self.device_kind(cells[0]) != "cpu":
                 candidates = sorted(self.gpus, key=lambda gpu: gpu != parents.device)  # Stay warm.
-            device = stack.enter_context(hold_one(candidates, self._tell, self.stop))
-            # One start for all: it shows later which cells were measured together.
-            shared, origin_s = {"device_name": device.name, "started_at": datetime.now(UTC)}, monotonic()
-            rivals = [
-                Rival(cell, row | shared, self._key(cell, device), self._job(cell, device, stack))
-                for cell, row in zip(cells, rows, strict=True)
-            ]
-            planned = self._cells_by_kind.get(device.kind, [])
-            key_of, keys = partial(self._key, device=device), [rival.key for rival in rivals]
-            for rival in rivals:
-                provide_reference(rival, planned, key_of, self._folder, parents, keys)
-            group = Rounds(self.plan.settings, rivals, parents, monitor_for(device))
-            group.run(on_round)
-            return results_of(group, origin_s, partial(ceiling_of, parents, planned, key_of))
+            count = max(cell.device_count for cell in cells)
+            devices = stack.enter_context(hold(candidates, count, self._tell, self.stop))
+            measure = partial(self._on_devices, devices, parents, stack, on_round)
+            if cells[0].batch_size:
+                return measure(cells, rows, self.plan.settings)
+            return [at_largest_batch(measure, cells[0], rows[0], self.plan.settings)]
+
+    def _on_devices(
+        self,
+        devices: Sequence[Device],
+        parents: Parents,
+        stack: ExitStack,
+        on_round: OnRound,
+        cells: Group,
+        rows: Sequence[Row],
+        settings: Settings,
+    ) -> list[CellResult]:
+        # One start for all: it shows later which cells were measured together.
+        shared, origin_s = {"device_name": devices[0].name, "started_at": datetime.now(UTC)}, monotonic()
+        rivals = []
+        for cell, row in zip(cells, rows, strict=True):
+            key, model = (
+                self._key(cell, devices),
+                self.environments.model(cell.params) if cell.needs_model else None,
+            )
+            job = job_of(cell, settings, key, self._surroundings, self._folder(cell), model, stack)
+            rivals.append(Rival(cell, row | shared, key, job, model))
+        planned = self._cells_by_kind.get(devices[0].kind, [])
+        key_of, keys = partial(self._key, devices=devices), [rival.key for rival in rivals]
+        for rival in rivals:
+            provide_reference(rival, planned, key_of, self._folder, parents, keys)
+            try:
+                if rival.model:
+                    prepare_model(rival, lambda: parents.get(self._torch_key(keys), keys))
+            except SweepstoneError as error:
+                rival.hosts_fault = error
+        group = Rounds(settings, rivals, parents, [*map(monitor_for, devices)])
+        group.run(on_round)
+
+        def ceiling(rival: Rival) -> Ceiling | None:
+            alike = [replace(cell, threads=rival.key.threads, device_count=1) for cell in planned]
+            return ceiling_of(parents, alike, key_of, rival)
+
+        return results_of(group, origin_s, ceiling)
+
+    def _torch_key(self, keys: Sequence[ParentKey]) -> ParentKey:
+        """A rival's, if one is the built-in torch on the CPU."""
+        prepared = self.environments.prepare(Environment("torch", "torch"), "cpu")
+        own = ParentKey(prepared, "torch", "eager", self._cpu, self._cores)
+        return next((key for key in keys if (key.prepared, key.device) == (prepared, self._cpu)), own)
 
     @cached_property
     def _cells_by_kind(self) -> dict[str, list[PlannedCell]]:
@@ -176,16 +238,18 @@ class Host:
     def _runner(self, cell: PlannedCell) -> Runner:
         return self.environments.runner_for(self.plan.environments[cell.environment])
 
-    def _threads(self, kind: str) -> int:
-        sharing = 1 if kind == "cpu" else max(1, self._visible_gpus)
-        return self.plan.settings.threads or max(1, self._cores // sharing)
+    def _threads(self, cell: PlannedCell) -> int:
+        """By default a device has as many in each cell, so that a speed-up is the devices' own."""
+        sharing = self._most_devices if self.device_kind(cell) == "cpu" else max(1, self._visible_gpus)
+        return cell.threads or self.plan.settings.threads or max(1, self._cores // (sharing * cell.streams))
 
-    def _key(self, cell: PlannedCell, device: Device) -> ParentKey:
-        owner = cell.cell_id if self.plan.settings.isolation == "spawn" else None
-        prepared = self.prepare(cell.environment, device.kind, cell.revision)
-        modules = self.environments.modules(self.plan.environments[cell.environment], device.kind)
+    def _key(self, cell: PlannedCell, devices: Sequence[Device]) -> ParentKey:
+        owner, kind = cell.cell_id if self.plan.settings.isolation == "spawn" else None, devices[0].kind
+        prepared = self.prepare(cell.environment, kind, cell.revision)
+        modules = self.environments.modules(self.plan.environments[cell.environment], kind)
+        others = tuple(devices[1 : cell.device_count])
         return ParentKey(
-            prepared, cell.base, cell.variant, device, self._threads(device.kind), owner, modules
+            prepared, cell.base, cell.variant, devices[0], self._threads(cell), owner, modules, others
         )
 
     @contextmanager
@@ -207,47 +271,6 @@ class Host:
     def _folder(self, cell: PlannedCell) -> Path:
         with self._copying:
             return self._copied_folder if self._runner(cell) == "docker" else self.plan.folder
-
-    def _job(self, cell: PlannedCell, device: Device, stack: ExitStack) -> Job:
-        """What all of a cell's repeats share, with paths as the cell sees them."""
-        settings, folder = self.plan.settings, self._folder(cell)
-        # A user's reference may read anything, so it is trusted for one run only.
-        references = self._scratch / "references" if cell.problem_file else self._surroundings.references
-        work_dir = self._scratch / cell.cell_id
-        if cell.command is None:  # A command is never told of it.
-            with writing_cache():
-                work_dir.mkdir(exist_ok=True)
-            stack.callback(shutil.rmtree, work_dir, ignore_errors=True)
-        return Job(
-            Cell(
-                framework=cell.framework,
-                base=cell.base,
-                variant=cell.variant,
-                problem=cell.problem,
-                params=cell.params,
-                batch_size=cell.batch_size,
-                precision=cell.precision,
-                device=device.kind,
-                threads=self._threads(device.kind),
-                seed=settings.seed,
-                profile=settings.profile,
-                work_dir=str(work_dir),
-            ),
-            Measure(
-                settings.warmup,
-                settings.samples,
-                timeout_s=settings.timeout_s,
-                memory_limit_bytes=settings.memory_limit,
-            ),
-            problem_file=os.path.normpath(folder / cell.problem_file) if cell.problem_file else None,
-            command=None if cell.command is None else list(cell.command),
-            folder=str(folder),
-            reference_dir=str(references) if cell.has_reference else None,
-            min_window_s=monitor_for(device).min_window_s,
-            gpu_uuid=device.uuid,
-            benchmark=cell.benchmark,
-            patterns=cell.patterns or {},
-        )
 
 
 def _most_alive(plan: Plan) -> int:

@@ -12,6 +12,7 @@ from typing import Any
 from sweepstone.analysis.summary import Outcome
 from sweepstone.devices import kinds
 from sweepstone.devices.kind import Device
+from sweepstone.environments.models import models_dir
 from sweepstone.environments.preparing import Prepared
 from sweepstone.environments.tools import BuildError
 from sweepstone.harness.job import Job
@@ -52,6 +53,8 @@ class ParentKey:
     owner: Hashable = None
     #: The names that are imported from `prepared.project`, and from nowhere else.
     modules: tuple[str, ...] = ()
+    #: The further GPUs of a cell that holds several.
+    others: tuple[Device, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -65,6 +68,7 @@ class Surroundings:
     stop: threading.Event
     #: The most repeats that one parent may have alive at once.
     most_alive: int = 1
+    has_models: bool = False
 
 
 class ImportFailed(BuildError):
@@ -110,8 +114,12 @@ class Parent:
         key = self.key
         self._channel, self.is_open = self._connect(), True
         try:
-            request = {"base": key.base, "variant": key.variant, "preload": preload}
-            request["with_pytest"] = bool(self.surroundings.plan.suites)
+            request: dict[str, Any] = {"base": key.base, "variant": key.variant, "preload": preload}
+            request["others"] = ["sweepstone.harness.suites.pytest_benchmark"] * bool(
+                self.surroundings.plan.suites
+            )
+            if key.base == "torch" and self.surroundings.has_models:
+                request["others"] = [*request["others"], "sweepstone.harness.problems.pretrained.in_torch"]
             hello = self._channel.ask(request, IMPORT_TIMEOUT_S, self.surroundings.stop)
             if "error" in hello:
                 hint = f". Install sweepstone[{key.base}]" if key.prepared.runner == "local" else ""
@@ -125,6 +133,8 @@ class Parent:
         described: dict[str, Any] = {name: hello[name] for name in ("python", "packages")}
         described |= {"driver": key.device.driver, "lock_hash": key.prepared.lock_hash}
         described["harness"] = harness_hash()
+        if key.prepared.runner != "docker" and key.device.kind != "cpu":
+            described["LD_LIBRARY_PATH"] = os.environ.get("LD_LIBRARY_PATH") or "none"
         if key.prepared.sources:
             described["sources"] = [*map(redact, key.prepared.sources)]
         #: The `environment` column.
@@ -134,7 +144,7 @@ class Parent:
     def _connect(self) -> Channel:
         key, around = self.key, self.surroundings
         prepared, harness = key.prepared, staged_harness()
-        access = kinds()[key.device.kind].access(key.device)
+        access = kinds()[key.device.kind].access(key.device, *key.others)
         variables = self._variables()
         first = [str(harness)]
         if prepared.project:
@@ -156,8 +166,9 @@ class Parent:
         (around.scratch / "home").mkdir(exist_ok=True)
         mounts = {harness: False, around.scratch: True, around.references: True}
         mounts |= {Path(prepared.project): False} if prepared.project else {}
+        mounts |= {models_dir(): True} if around.has_models else {}
         limit = around.plan.settings.memory_limit
-        settings = container_settings(mounts, limit and limit * around.most_alive) | dict(access.container)
+        settings = container_settings(mounts, limit and limit * around.most_alive, access)
         return ContainerChannel(prepared, variables, settings, around.run_id)
 
     def _variables(self) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """From a measured group to what is stored for each of its cells."""
 
 import itertools
+import json
 from collections.abc import Callable
 from pathlib import Path
 
@@ -9,12 +10,15 @@ from sweepstone.analysis.paired import Estimate, paired_ratio
 from sweepstone.devices.ceiling import Ceiling
 from sweepstone.devices.explain import explain
 from sweepstone.errors import SweepstoneError
+from sweepstone.harness.cell import PRECISIONS
 from sweepstone.redaction import redact, redact_texts
 from sweepstone.runners.channel import ParentLost
+from sweepstone.runners.pretrained import token_metrics
 from sweepstone.runners.rival import Rival
 from sweepstone.runners.rounds import Rounds
 from sweepstone.runners.rows import to_json
 from sweepstone.store.records import CellResult, Row
+from sweepstone.sweep.sweep_file import COUNTS
 
 MAX_LOG_CHARACTERS = 256 * 1024
 # After this many, repeats that print the same as the one before share its entry in the log.
@@ -69,8 +73,8 @@ def _result(
         "check": last.get("check", "unchecked"),
         "check_error": last.get("check_error"),
         "framework_version": outcomes[0].get("framework_version"),
-        "environment": rival.environment,
-        "settings": to_json(vars(group.settings) | {"threads": rival.key.threads}),
+        "environment": _environment(rival),
+        "settings": to_json(vars(group.settings) | {name: row[name] for name in COUNTS}),
         "duration_s": rival.duration_s,
     }
     if metrics := summary.merged_metrics(outcomes):
@@ -79,7 +83,10 @@ def _result(
     if not rival.is_ok:
         return result
 
-    row |= summary.measured_columns(outcomes) | {"pairing": group.pairing, "stopped_by": group.stopped_by}
+    row |= summary.measured_columns(outcomes, rival.cell.streams) | {
+        "pairing": group.pairing,
+        "stopped_by": group.stopped_by,
+    }
     if ratios:
         ratio = ratios.get(rival, Estimate(1.0, 1.0, 1.0))
         row |= {
@@ -88,17 +95,26 @@ def _result(
             "relative_time_ci_low": ratio.low,
             "relative_time_ci_high": ratio.high,
         }
-    peak = ceiling(rival) if row["gflop_per_s"] and row["precision"] else None
+    has_ceiling = row["precision"] in PRECISIONS and row["streams"] == row["devices"] == 1
+    peak = ceiling(rival) if row["gflop_per_s"] and has_ceiling else None
     explanation = explain(row, outcomes, rival.observations, peak, margin, group.settings.resolution)
     notes = explanation.notes | ({"pairing": group.obstacle} if ratios and group.obstacle else {})
     unfound = (name for name in rival.cell.patterns or () if metrics.get(name) is None)
     notes |= {f"metrics.{name}": "its pattern is not in the command's output" for name in unfound}
     row |= explanation.columns | {"flags": explanation.flags, "notes": to_json(redact_texts(notes))}
     result.phases = summary.phase_rows(outcomes)
+    if rival.model:
+        row["metrics"] = to_json(token_metrics(result.phases) | {"model_revision": rival.model.revision})
     result.samples = summary.sample_columns(outcomes, origin_s)
     if trace := outcomes[0].get("trace"):
         result.trace = Path(rival.job.cell.work_dir, trace).read_bytes()
     return result
+
+
+def _environment(rival: Rival) -> str | None:
+    if not (rival.environment and rival.model):
+        return rival.environment
+    return to_json(json.loads(rival.environment) | {"model": rival.model.revision})
 
 
 def _log(rival: Rival) -> str:

@@ -10,6 +10,7 @@ from time import monotonic
 from sweepstone.analysis.paired import RepeatTimes
 from sweepstone.analysis.summary import Outcome
 from sweepstone.devices.watch import Observation
+from sweepstone.environments.models import Model
 from sweepstone.errors import SweepstoneError
 from sweepstone.harness.job import Job
 from sweepstone.runners.parents import ParentKey
@@ -26,6 +27,7 @@ class Rival:
     row: Row
     key: ParentKey
     job: Job
+    model: Model | None = None
     outcomes: list[Outcome] = field(default_factory=list)
     observations: list[Observation] = field(default_factory=list)
     times: list[RepeatTimes] = field(default_factory=list)
@@ -66,7 +68,9 @@ class Rival:
     @property
     def last_sampled_s(self) -> float:
         samples = self.outcomes[-1]["samples"]
-        return statistics.fmean(samples["time_s"], samples["calls"]) * sum(samples["calls"])
+        return (
+            statistics.fmean(samples["time_s"], samples["calls"]) * sum(samples["calls"]) / self.cell.streams
+        )
 
     @contextmanager
     def has_device(self) -> Iterator[None]:

@@ -2,12 +2,13 @@
 
 import dataclasses
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from random import Random
 
 from sweepstone.analysis.paired import paired_ratio
 from sweepstone.analysis.summary import Outcome, time_estimate
-from sweepstone.devices.watch import Monitor, Watch
+from sweepstone.devices.watch import Monitor, Watch, summed
 from sweepstone.runners.channel import ParentLost
 from sweepstone.runners.parents import ImportFailed, Parent, Parents
 from sweepstone.runners.rival import Rival
@@ -24,9 +25,9 @@ OnRound = Callable[[int, float], None]
 
 class Rounds:
     def __init__(
-        self, settings: Settings, rivals: Sequence[Rival], parents: Parents, monitor: Monitor
+        self, settings: Settings, rivals: Sequence[Rival], parents: Parents, monitors: Sequence[Monitor]
     ) -> None:
-        self.settings, self.rivals, self.parents, self.monitor = settings, rivals, parents, monitor
+        self.settings, self.rivals, self.parents, self.monitors = settings, rivals, parents, monitors
         self.in_turns = settings.pairing in ("auto", "turns")
         #: Why the group gave up taking turns.
         self.obstacle: str | None = None
@@ -77,7 +78,7 @@ class Rounds:
         for tried in range(1, TRIES + 1):
             try:
                 parent = self._parent(rival)
-                with self.monitor.watch(parent.pid) as watch, rival.has_device():
+                with self._watched([parent]) as watch, rival.has_device():
                     outcome = parent.run(rival.next_job(self.settings, time_s))
                 self._add(rival, outcome, watch)
                 break
@@ -97,8 +98,8 @@ class Rounds:
                 rival.hosts_fault = error
             except ParentLost:
                 continue
-        together = RoundInTurns(self.settings, self._random)
-        with self.monitor.watch(*(parent.pid for parent in parents.values())) as watch:
+        together = RoundInTurns(self.settings, self._random, self._free_device_bytes)
+        with self._watched(parents.values()) as watch:
             together.run(parents)
         if self.settings.isolation == "spawn":
             self.parents.close()
@@ -135,11 +136,22 @@ class Rounds:
         rival.environment = parent.environment
         return parent
 
-    def _add(self, rival: Rival, outcome: Outcome, watch: Watch) -> None:
+    @contextmanager
+    def _watched(self, parents: Iterable[Parent]) -> Iterator[list[Watch]]:
+        pids, marks = [parent.pid for parent in parents], self.rivals[0].job.window_marks
+        with ExitStack() as stack:
+            yield [stack.enter_context(monitor.watch(*pids, marks=marks)) for monitor in self.monitors]
+
+    def _free_device_bytes(self) -> int | None:
+        """On the first device, which every rival uses."""
+        return gpu.free_bytes() if (gpu := self.monitors[0].gpu) else None
+
+    def _add(self, rival: Rival, outcome: Outcome, watches: Sequence[Watch]) -> None:
         has_window = rounds.has_other_passes(self.settings, len(rival.outcomes))
         rival.add(outcome)
         if rival.is_ok:
-            seen = watch.observe(outcome["windows"] if has_window else [])
+            own = watches[: 1 + len(rival.key.others)]
+            seen = summed([watch.observe(outcome["windows"] * has_window) for watch in own])
             rival.observations.append(
                 seen if has_window else dataclasses.replace(seen, no_energy_reason=None)
             )

@@ -1,7 +1,7 @@
 """One round in which a group's repeats are alive together and take turns."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from random import Random
 from time import monotonic
@@ -22,8 +22,10 @@ NO_ROOM = "there is too little memory for all cells at once"
 
 
 class RoundInTurns:
-    def __init__(self, settings: Settings, random: Random) -> None:
-        self.settings, self.random = settings, random
+    def __init__(
+        self, settings: Settings, random: Random, free_device_bytes: Callable[[], int | None]
+    ) -> None:
+        self.settings, self.random, self._free_device_bytes = settings, random, free_device_bytes
         #: How each repeat ended. A cell that was not started, or whose parent was lost, has none.
         self.outcomes: dict[Rival, Outcome] = {}
         #: Those that failed before their first turn.
@@ -47,8 +49,14 @@ class RoundInTurns:
     def _start(self, parents: dict[Rival, Parent], stack: ExitStack) -> None:
         """One at a time, each up to the end of its warm-up."""
         start_s, largest_bytes = monotonic(), 0
+        # By what the device has lost, which includes a repeat's context and what its allocator keeps.
+        free_bytes, largest_device_bytes = self._free_device_bytes(), 0
         for rival, parent in parents.items():
-            if self._waiting and not has_room(largest_bytes, available_bytes()):
+            if self._waiting and free_bytes is not None:
+                before_bytes, free_bytes = free_bytes, self._free_device_bytes() or 0
+                largest_device_bytes = max(largest_device_bytes, before_bytes - free_bytes)
+            fits = free_bytes is None or has_room(largest_device_bytes, free_bytes)
+            if self._waiting and not (fits and has_room(largest_bytes, available_bytes())):
                 self.obstacle = NO_ROOM
                 break
             job = rival.next_job(self.settings, round_time_s(self.settings, 0.0))

@@ -21,9 +21,9 @@ def groups_of(
     """The groups, in the order of their first cells. Cells that differ in `apart` are not put together."""
     groups: dict[Hashable, list[PlannedCell]] = {}
     for cell in cells:
-        groups.setdefault((group_key(cell.problem, cell.params, cell.batch_size), apart(cell)), []).append(
-            cell
-        )
+        # The largest batch that fits is each cell's own.
+        own = apart(cell) if cell.batch_size else cell.cell_id
+        groups.setdefault((group_key(cell.problem, cell.params, cell.batch_size), own), []).append(cell)
     return list(groups.values())
 
 

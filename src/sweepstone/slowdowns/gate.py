@@ -81,7 +81,8 @@ class Gate:
 
     def measure_again(self, plan: Plan, cells: Sequence[Hashable], carry_out: CarryOut) -> None:
         assert self.first is not None
-        wanted = set(cells)
+        # A plan names the threads only where they are an axis.
+        wanted = {*cells, *((*cell[:-1], None) for cell in cells if isinstance(cell, tuple))}
         only = [cell.cell_id for cell in plan.cells if identity_of(identity(plan, cell)) in wanted]
         active = ActiveRun.new(plan, self.store, kind="confirmation", origin=self.first.run_id, only=only)
         carry_out(active)

@@ -4,7 +4,7 @@ import dataclasses
 import itertools
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,13 @@ from sweepstone.errors import InputError
 from sweepstone.harness.catalog import describe_error
 from sweepstone.harness.cell import NO_PRECISION, Cell, cell_id, id_on_axis
 from sweepstone.harness.problem import Problem, Skip
-from sweepstone.harness.support import devices_for, why_not_on, why_unsupported
+from sweepstone.harness.support import devices_for, why_not_on, why_not_shared, why_unsupported
 from sweepstone.repository import short_revision
 from sweepstone.sweep.commands import fill
 from sweepstone.sweep.exclusion import Exclusions
 from sweepstone.sweep.matrix import Block, Matrix
-from sweepstone.sweep.model import PlannedCell
-from sweepstone.sweep.names import KnownProblem, Target
+from sweepstone.sweep.model import MAX_BATCH, PlannedCell, Settings
+from sweepstone.sweep.names import KnownProblem, Names, Target
 from sweepstone.sweep.nodes import shorten
 
 
@@ -44,6 +44,41 @@ def at_revisions(cells: list[PlannedCell], revisions: Iterable[str], is_axis: bo
         )
 
     return [at(cell, revision) for cell in cells for revision in revisions]
+
+
+def with_counts(
+    cells: list[PlannedCell], axes: Mapping[str, list[int]], settings: Settings, names: Names
+) -> list[PlannedCell]:
+    """Each cell at each count of threads, streams and devices. Only those on `axes` are part of its id."""
+    fixed = {"threads": None, "streams": settings.streams, "devices": settings.devices}
+    if not axes and fixed == {"threads": None, "streams": 1, "devices": 1}:
+        return cells
+
+    def at(cell: PlannedCell, chosen: dict[str, int]) -> PlannedCell:
+        own_id, counts = cell.cell_id, {**fixed, **chosen}
+        for axis, count in chosen.items():
+            own_id = id_on_axis(own_id, axis, count)
+        shown = ",".join(f"{axis}={count}" for axis, count in chosen.items())
+        devices, reason = counts["devices"] or 1, cell.skip_reason
+        if devices > 1 and not reason:
+            problem, size = names.problems[cell.problem].problem, cell.batch_size or devices
+            given = Cell(
+                cell.framework, cell.variant, cell.problem, cell.params, size, cell.precision, cell.base
+            )
+            reason = why_not_shared(problem, cell.framework, cell.base, cell.variant)
+            reason = reason or _validate(problem, dataclasses.replace(given, devices=devices))
+        return dataclasses.replace(
+            cell,
+            cell_id=own_id,
+            name=cell.name.replace(" ", f"[{shown}] ", 1) if shown else cell.name,
+            skip_reason=reason,
+            threads=counts["threads"],
+            streams=counts["streams"] or 1,
+            device_count=devices,
+        )
+
+    choices = [dict(zip(axes, counts, strict=True)) for counts in itertools.product(*axes.values())]
+    return [at(cell, chosen) for cell in cells for chosen in choices]
 
 
 def _cells(
@@ -73,12 +108,15 @@ def _cells(
                 ):
                     continue
                 framework, variant, base = target
-                command, before = _filled(known, params, size, precision) if known.command else (None, {})
+                number = MAX_BATCH if size == "max" else size
+                if size == "max" and (known.command or known.benchmark):
+                    reason = reason or "`batch_size: max` is for problems, not for commands or suites"
+                command, before = _filled(known, params, number, precision) if known.command else (None, {})
                 own = params | before if before else params  # Shared, so that `plan` encodes it once.
-                cell = Cell(framework, variant, problem.name, params, size, precision, base)
+                cell = Cell(framework, variant, problem.name, params, number or 1, precision, base)
                 yield PlannedCell(
                     cell_id(framework, variant, problem.name, version, size, precision, changed | before),
-                    *(framework, base, variant, problem.name, version, own, size, precision),
+                    *(framework, base, variant, problem.name, version, own, number, precision),
                     name=f"{label} {shown} b{size} {precision}".rstrip(),
                     devices=devices,
                     skip_reason=reason or _validate(problem, cell),

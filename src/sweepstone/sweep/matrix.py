@@ -77,7 +77,7 @@ def owners(
 
 
 class Matrix:
-    def __init__(self, sweep: SweepFile, options: Options, names: Names, revisions: int = 1) -> None:
+    def __init__(self, sweep: SweepFile, options: Options, names: Names, copies: int = 1) -> None:
         self.names, place = names, sweep.matrix.node.place or sweep.node.place
         params = self._read_params(sweep.params)
         written, self.chosen = read_axes(sweep.matrix, names), read_axes(options.sweep.matrix, names)
@@ -101,7 +101,7 @@ class Matrix:
         self.blocks = [self.main] + [
             Block(b.place, b.axes, _merged(b.axes["problem"], params, b.params, replaced)) for b in included
         ]
-        self._check(revisions)
+        self._check(copies)
 
     def _read_params(self, entries: dict[str, Node]) -> Params:
         params: Params = {}
@@ -154,8 +154,8 @@ class Matrix:
             )
         return Block(entry.node.place, axes, params)
 
-    def _check(self, revisions: int) -> None:
-        if (total := revisions * sum(block.size() for block in self.blocks)) > MAX_CELLS:
+    def _check(self, copies: int) -> None:
+        if (total := copies * sum(block.size() for block in self.blocks)) > MAX_CELLS:
             count = f"{total:,}" if total < 10**18 else "over 10^18"
             raise InputError(
                 f"{max(self.blocks, key=Block.size).place}: the sweep has {count} cells before `exclude`, "

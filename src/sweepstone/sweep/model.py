@@ -14,6 +14,7 @@ __all__ = ["Environment", "Plan", "PlannedCell", "Runner", "Schedule", "Settings
 Runner = Literal["docker", "venv", "local"]
 #: For each cell, its sides under their names, as the sweep's key `sides` has them.
 Sides = dict[str, dict[str, dict[str, Any]]]
+MAX_BATCH = 0
 GPUS = tuple(kind for kind in kinds() if kind != "cpu")
 
 
@@ -49,6 +50,7 @@ class PlannedCell:
     problem_version: str
     #: With defaults filled in.
     params: dict[str, Any]
+    #: `MAX_BATCH` until the host has found the largest that fits.
     batch_size: int
     precision: str
     #: For people, as in `torch:compile gemm n=512 b8 bf16`.
@@ -70,6 +72,17 @@ class PlannedCell:
     patterns: dict[str, str] | None = None
     #: Its entry in `Plan.environments`, if that is not its framework's.
     rebuilt: str | None = None
+    #: None leaves it to the sweep's settings, or to the host.
+    threads: int | None = None
+    streams: int = 1
+    device_count: int = 1
+    #: The user's file that creates its framework.
+    framework_file: str | None = None
+
+    @property
+    def needs_model(self) -> bool:
+        """A problem of the user's own may have the name too."""
+        return self.problem == "pretrained" and not (self.problem_file or self.command or self.benchmark)
 
     @property
     def environment(self) -> str:

@@ -10,6 +10,7 @@ from sweepstone.harness.catalog import builtin_problems
 from sweepstone.harness.frameworks import builtin_frameworks, framework_named, framework_spellings
 from sweepstone.harness.problem import Problem
 from sweepstone.harness.suites.benchmark import Benchmark
+from sweepstone.sweep.model import Environment
 from sweepstone.sweep.nodes import Node, shorten, unknown
 from sweepstone.sweep.values import as_written, choice, text
 
@@ -20,7 +21,12 @@ PRECISION_ALIASES = {
     "tensorfloat32": "tf32",
     "bfloat16": "bf16",
     "amp": "mixed",
+    "qint8": "int8",
 }
+
+
+# A sweep's own environment or problem wins over one of these names. Released sweeps may have them.
+_BUILT_IN_LATER = ("python", "onnxruntime", "tensorflow", "pretrained")
 
 
 class Target(NamedTuple):
@@ -71,14 +77,17 @@ class Names:
         self.files, self.modules = files, list[str]()
         #: The built-in framework behind each framework's name.
         self.bases = {name: name for name in builtin_frameworks()}
+        #: The frameworks that the problem files create, each with its file.
+        self.frameworks: dict[str, tuple[str, Environment]] = {}
         self.problems = {n: KnownProblem(p, p.fill_params({})) for n, p in builtin_problems().items()}
 
     def add_environment(self, name: str, base: str, node: Node) -> None:
         if not re.fullmatch(r"\w[\w.+-]{0,99}", name):
             message = f"{shorten(name)!r} cannot name an environment. Use letters, digits and _ . + -"
             raise node.error(message, at_key=True)
-        if name.lower() == "python" and self.bases.get("python") == "python":
-            del self.bases["python"]  # A sweep's own environment of this name wins.
+        if (built_in := framework_spellings().get(name.lower())) in _BUILT_IN_LATER:
+            if built_in == name.lower() and self.bases.get(built_in) == built_in:
+                del self.bases[built_in]
         elif name.lower() in framework_spellings():
             raise _taken(name, "a built-in framework", node)
         if name.lower() in map(str.lower, self.bases):
@@ -90,6 +99,9 @@ class Names:
         if not name.isprintable() or name != name.strip() or "," in name or not 0 < len(name) <= 100:
             message = f"{shorten(name)!r} cannot name a problem. Use a short line without commas"
             raise node.error(message, at_key=True)
+        known = self.problems.get(name.lower()) if name.lower() in _BUILT_IN_LATER else None
+        if known and known.problem is builtin_problems().get(name.lower()):
+            del self.problems[name.lower()]
         for other in self.problems.values():
             if other.name.lower() == name.lower():
                 holder = "another command" if other.command else "a built-in problem"

@@ -7,11 +7,11 @@ from typing import Any
 from sweepstone.errors import InputError, unknown_name
 from sweepstone.sweep.document import parse_document
 from sweepstone.sweep.nodes import Node, from_python, shorten
-from sweepstone.sweep.sweep_file import AXES, MEASURE, SweepFile, sweep_schema
+from sweepstone.sweep.sweep_file import AXES, COUNTS, MEASURE, SweepFile, sweep_schema
 from sweepstone.sweep.values import split_commas
 
 #: The keys that are also options, by section. An option's name leaves out the unit `_s`.
-OPTIONS = {"matrix": (*AXES, "revision"), "": ("device", "runner", "name"), "measure": MEASURE}
+OPTIONS = {"matrix": (*AXES, "revision", *COUNTS), "": ("device", "runner", "name"), "measure": MEASURE}
 _KEYS = {name: key for keys in OPTIONS.values() for key in keys for name in (key, key.removesuffix("_s"))}
 
 
@@ -19,7 +19,11 @@ def option_schemas() -> dict[str, dict[str, Any]]:
     """Each option's JSON Schema, under its key. The command line and Prefect's form are drawn from these."""
     schema = sweep_schema()
     sections = {"matrix": schema["$defs"]["MatrixAxes"], "": schema, "measure": schema["$defs"]["Settings"]}
-    return {key: sections[name]["properties"][key] for name, keys in OPTIONS.items() for key in keys}
+    found = {key: sections[name]["properties"][key] for name, keys in OPTIONS.items() for key in keys}
+    return found | {
+        key: found[key] | {"description": sections["matrix"]["properties"][key]["description"]}
+        for key in COUNTS
+    }
 
 
 class Options:
@@ -43,7 +47,21 @@ class Options:
         self.sweep = SweepFile.read(Node(self._given("") | sections, ""))
 
     def _given(self, section: str) -> dict[str, Node]:
-        return {key: node for key, node in self.nodes.items() if key in OPTIONS[section]}
+        """One count is a setting, and several are an axis."""
+        given = {key: node for key, node in self.nodes.items() if key in OPTIONS[section]}
+        for key in COUNTS:
+            if key in given:
+                values = [part for item in given.pop(key).items() for part in split_commas(item)]
+                if (len(values) == 1) == (section == "measure"):
+                    given[key] = values[0] if section == "measure" else Node(values, self.nodes[key].place)
+        return given
+
+    def counts(self, sweep: SweepFile) -> dict[str, list[int]]:
+        """The counts that are axes. One value for an axis of the file leaves its cells their ids."""
+        found = {key: getattr(self.sweep.matrix, key) or getattr(sweep.matrix, key) for key in COUNTS}
+        single = {key: getattr(self.sweep.measure, key) for key in self._given("measure") if key in COUNTS}
+        chosen = {key: [single[key]] if key in single else values for key, values in found.items() if values}
+        return {key: list(dict.fromkeys(values)) for key, values in chosen.items() if None not in values}
 
     def applied_to(self, sweep: SweepFile) -> SweepFile:
         """Axes and parameters are left alone: they also bear on `include` and `exclude`."""

@@ -9,12 +9,14 @@ from pathlib import Path
 
 from sweepstone.errors import InputError, unknown_name
 from sweepstone.harness.catalog import builtin_problems, describe_error, load_problem_file
-from sweepstone.harness.frameworks import framework_named
+from sweepstone.harness.frameworks import framework_named, own
 from sweepstone.harness.problem import Problem
 from sweepstone.sweep import stand_ins
+from sweepstone.sweep.model import Environment
 from sweepstone.sweep.names import KnownProblem, Names
 from sweepstone.sweep.neighbours import neighbours
 from sweepstone.sweep.nodes import Node
+from sweepstone.sweep.sections import read_requirement
 from sweepstone.sweep.sent_files import relative
 
 _STAND_IN_NOTE = "A sweep is planned without its frameworks, so keep what depends on one inside `build`."
@@ -24,8 +26,8 @@ def add_problem_files(files: list[str], folder: Path, names: Names, has_project:
     """Add the files' problems to `names`, and return the modules that they need."""
     stand_ins.install(has_project)
     needs: dict[str, set[str]] = {}
-    for file in files:
-        problems, modules = _load(file, folder)
+    loaded = {file: _load(file, folder, names) for file in files}
+    for file, (problems, modules) in loaded.items():
         needs[file] = {relative(module, folder) for module in modules} - {file}
         for problem in problems:
             other = names.problems[problem.name].file if problem.name in names.problems else None
@@ -40,7 +42,15 @@ def add_problem_files(files: list[str], folder: Path, names: Names, has_project:
     return {module for modules in needs.values() for module in modules} - set(files)
 
 
-def _load(file: str, folder: Path) -> tuple[list[Problem], set[Path]]:
+def _add_framework(framework: own.Framework, file: str, names: Names) -> None:
+    node = Node(None, file)
+    names.add_environment(framework.name, own.BASE.name, node)
+    wanted = [framework.package] if framework.requirements is None else framework.requirements
+    requirements = tuple(sorted(read_requirement(Node(text, file)) for text in wanted))
+    names.frameworks[framework.name] = file, Environment(framework.name, own.BASE.name, requirements)
+
+
+def _load(file: str, folder: Path, names: Names) -> tuple[list[Problem], set[Path]]:
     path = Path(os.path.normpath(folder / file))
     modules, installed = neighbours(path), set(sys.path)
     built_in = {problem: dict(problem.implementations) for problem in builtin_problems().values()}
@@ -61,7 +71,10 @@ def _load(file: str, folder: Path) -> tuple[list[Problem], set[Path]]:
     for name in (problem.name for problem, steps in built_in.items() if problem.implementations != steps):
         advice = f'Make a copy first: mine = dataclasses.replace({name}, name="my_{name}")'
         raise InputError(f"{file}: it adds a step to the built-in problem {name}. {advice}")
-    if not problems:
+    frameworks = [framework for name, framework in own.created.items() if name not in names.frameworks]
+    for framework in frameworks:
+        _add_framework(framework, file, names)
+    if not problems and not frameworks:
         raise InputError(f'{file}: it creates no problem. Create one at its top level: Problem("name", …)')
     os.chdir(folder)
     # A package that is merely installed for editing on this host is not the sweep's to send.

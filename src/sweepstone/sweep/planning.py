@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+import math
 import os
 import shutil
 from collections.abc import Callable, Iterable, Mapping
@@ -16,7 +17,8 @@ from sweepstone.paths import CONFIGS
 from sweepstone.sweep.commands import as_problem
 from sweepstone.sweep.document import read_document
 from sweepstone.sweep.exclusion import Exclusions
-from sweepstone.sweep.expansion import at_revisions, expand
+from sweepstone.sweep.expansion import at_revisions, expand, with_counts
+from sweepstone.sweep.installed import with_installed_frameworks
 from sweepstone.sweep.matrix import Matrix
 from sweepstone.sweep.model import Environment, Plan, PlannedCell, Project, Settings
 from sweepstone.sweep.names import Names
@@ -55,7 +57,7 @@ def plan_sweep(
     for. Wrong input raises `InputError`.
     """
     chosen = Options(options)
-    read = chosen.applied_to(_open(sweep, folder))
+    read = with_installed_frameworks(chosen.applied_to(_open(sweep, folder)), chosen.sweep.matrix.framework)
     project, is_axis = read_project(read, chosen.sweep.matrix.revision, commits or {})
     benchmarks = _benchmarks(read, chosen, project, notify)
     return _with_names(read, benchmarks, partial(_plan, read, chosen, project, is_axis))
@@ -164,7 +166,9 @@ def _plan(sweep: SweepFile, options: Options, project: Project | None, is_axis: 
     modules = without_the_projects(names.modules, folder, project)
     sent = dict.fromkeys(modules, sweep.problems) | names.files | files | suite_files
     require_small(sent, folder)
-    matrix = Matrix(sweep, options, names, len(project.commits) if project else 1)
+    counts = options.counts(sweep)
+    copies = math.prod(map(len, counts.values())) * (len(project.commits) if project else 1)
+    matrix = Matrix(sweep, options, names, copies)
     exclusions = Exclusions(sweep.exclude, matrix)
     cells = expand(matrix, exclusions, sweep.device, folder)
     exclusions.require_matches()
@@ -174,6 +178,9 @@ def _plan(sweep: SweepFile, options: Options, project: Project | None, is_axis: 
 
     if project:
         cells = at_revisions(cells, project.commits, is_axis)
+    cells = with_counts(cells, counts, sweep.measure, names)
+    if created := names.frameworks:
+        cells = [dataclasses.replace(c, framework_file=created.get(c.framework, (None,))[0]) for c in cells]
 
     own, frameworks = _own_environments(sweep), dict.fromkeys(cell.framework for cell in cells)
     meaning: dict[str, Any] = {"environments": {name: own.get(name, {"base": name}) for name in frameworks}}
@@ -191,6 +198,7 @@ def _plan(sweep: SweepFile, options: Options, project: Project | None, is_axis: 
         "watch": {name: dict(entry) for name, entry in sweep.watch.items()},
         "sides": {key: {name: dict(side) for name, side in own.items()} for key, own in sweep.sides.items()},
     }
+    spec["matrix"] |= counts
     if project and is_axis:
         spec["matrix"]["revision"] = list(project.commits)
     plan = Plan(
@@ -202,7 +210,8 @@ def _plan(sweep: SweepFile, options: Options, project: Project | None, is_axis: 
         settings=sweep.measure,
         device=sweep.device,
         runner=sweep.runner,
-        environments=_environments(sweep, frameworks),
+        environments=_environments(sweep, frameworks)
+        | {name: environment for name, (_, environment) in created.items() if name in frameworks},
         schedule=sweep.schedule,
         problem_files=tuple(names.files),
         modules=tuple(modules),

@@ -19,6 +19,8 @@ CONFIG = ConfigDict(use_attribute_docstrings=True, extra="forbid")
 
 Isolation = Literal["fork", "spawn"]
 Pairing = Literal["auto", "turns", "rounds", "none"]
+Cache = Literal["warm", "cold"]
+MOST_THREADS, MOST_STREAMS, MOST_DEVICES = 4096, 256, 64
 Better = Literal["higher", "lower", "steady"]
 WATCHED_COLUMNS = (
     *("time_s", "time_mean_s", "time_p90_s", "time_p99_s", "time_p999_s", "first_call_s", "device_time_s"),
@@ -50,7 +52,7 @@ class Settings:
     """The least sampling time per repeat. Default: 0.5 with a count of repeats."""
     timeout_s: Annotated[float, seconds(zero=False)] = 600.0
     """The most time per repeat."""
-    threads: Annotated[int, whole(1, 4096, auto=True), _NONE_FOR_AUTO] | None = None
+    threads: Annotated[int, whole(1, MOST_THREADS, auto=True), _NONE_FOR_AUTO] | None = None
     """Threads per cell. Default: the physical cores that the cell may use."""
     memory_limit: Annotated[int, SIZE] | None = None
     """Host memory per repeat, such as 16GiB."""
@@ -66,6 +68,12 @@ class Settings:
     """With auto repeats, stop once each ratio is known this well, such as 1% or 0.01."""
     budget_s: Annotated[float, seconds(zero=False)] = 4.0
     """With auto repeats, stop once each cell has sampled this long."""
+    cache: Annotated[Cache, one_of("cache", get_args(Cache))] = "warm"
+    """With cold, the device's caches are emptied ahead of every call."""
+    streams: Annotated[int, whole(1, MOST_STREAMS)] = 1
+    """Copies of the step that run at once on one device."""
+    devices: Annotated[int, whole(1, MOST_DEVICES)] = 1
+    """Devices that one cell holds."""
 
     @property
     def least_time_s(self) -> float:
@@ -107,7 +115,7 @@ class Schedule:
     timezone: Annotated[str, PlainValidator(_timezone, json_schema_input_type=str)] = "UTC"
 
 
-def _requirement(node: Node) -> str:
+def read_requirement(node: Node) -> str:
     try:
         return str(Requirement(text(node, "a requirement")))
     except InvalidRequirement:
@@ -134,7 +142,7 @@ def _pattern(node: Node) -> str:
 
 
 Pattern = Annotated[str, PlainValidator(_pattern, json_schema_input_type=str)]
-Package = Annotated[str, PlainValidator(_requirement, json_schema_input_type=str)]
+Package = Annotated[str, PlainValidator(read_requirement, json_schema_input_type=str)]
 Image = Annotated[str, _matching(r"\w[\w./:@-]*", "image must be a name such as lab/jax:2026.12")]
 Variable = Annotated[
     str,

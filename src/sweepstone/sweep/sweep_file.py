@@ -3,7 +3,7 @@
 import dataclasses
 import re
 from collections.abc import Collection, Mapping
-from typing import Annotated, Any, Self, TypeVar, get_args
+from typing import Annotated, Any, Literal, Self, TypeVar, get_args
 
 from pydantic import (
     AfterValidator,
@@ -18,7 +18,7 @@ from pydantic import (
 )
 from pydantic.json_schema import GenerateJsonSchema
 
-from sweepstone.harness.cell import DEVICES, PRECISIONS
+from sweepstone.harness.cell import ALL_PRECISIONS, DEVICES
 from sweepstone.harness.frameworks import builtin_frameworks, framework_spellings
 from sweepstone.sweep.commands import read_arguments
 from sweepstone.sweep.document import add_entry
@@ -27,6 +27,9 @@ from sweepstone.sweep.names import PRECISION_ALIASES, FrameworkName, ProblemName
 from sweepstone.sweep.nodes import Node, from_python, shorten, unknown
 from sweepstone.sweep.sections import (
     CONFIG,
+    MOST_DEVICES,
+    MOST_STREAMS,
+    MOST_THREADS,
     WATCHED_COLUMNS,
     Better,
     Block,
@@ -41,6 +44,8 @@ from sweepstone.sweep.values import SHARE, Text, as_written, one_of, refuse_thou
 
 T = TypeVar("T")
 AXES = ("framework", "problem", "batch_size", "precision")
+#: Settings that are axes too.
+COUNTS = ("threads", "streams", "devices")
 MEASURE = tuple(field.name for field in dataclasses.fields(Settings))
 #: Advice for a key that is known, but not where it was found.
 _MISPLACED = {
@@ -90,8 +95,11 @@ def one_or_list(item: Any, split: Any = Node.items) -> BeforeValidator:
 
 Many = Annotated[list[T], FailFast()]
 Named = Annotated[dict[str, T], BeforeValidator(lambda node, info: node.entries(info.field_name))]
-BatchSize = Annotated[int, whole(1)]
-Precision = Annotated[str, one_of("precision", PRECISIONS, PRECISION_ALIASES)]
+BatchSize = Annotated[int | Literal["max"], whole(1, word="max")]
+Threads = Annotated[int, whole(1, MOST_THREADS)]
+Streams = Annotated[int, whole(1, MOST_STREAMS)]
+Devices = Annotated[int, whole(1, MOST_DEVICES)]
+Precision = Annotated[str, one_of("precision", ALL_PRECISIONS, PRECISION_ALIASES)]
 Paths = Annotated[Node, as_written(str | list[str]), Field(default_factory=lambda: Node(None, ""))]
 Arguments = Annotated[list[Node], PlainValidator(read_arguments, list[str | float | bool])]
 _SORTED = AfterValidator(lambda names: tuple(sorted(set(names))))
@@ -125,7 +133,7 @@ class Axes(Section, title="matrix"):
     problem: Annotated[Many[ProblemName], one_or_list(ProblemName, _axis)] = []
     """Problems. See: sweepstone list"""
     batch_size: Annotated[Many[BatchSize], one_or_list(BatchSize, _axis)] = []
-    """Batch sizes. Default: each problem's own."""
+    """Batch sizes, or max for the largest that fits. Default: each problem's own."""
     precision: Annotated[Many[Precision], one_or_list(Precision, _axis)] = []
     """Precisions, such as fp32 and bf16. One that a framework lacks is skipped. Default: fp32."""
 
@@ -133,6 +141,12 @@ class Axes(Section, title="matrix"):
 class MatrixAxes(Axes, title="matrix"):
     revision: Annotated[Many[Text], one_or_list(str | float, _axis)] = []
     """Revisions of the project: branches, tags, commits or working-tree."""
+    threads: Annotated[Many[Threads], one_or_list(Threads, _axis)] = []
+    """Threads for each stream and device. Default: the physical cores, shared among them."""
+    streams: Annotated[Many[Streams], one_or_list(Streams, _axis)] = []
+    """Copies of the step that run at once on one device. Default: 1."""
+    devices: Annotated[Many[Devices], one_or_list(Devices, _axis)] = []
+    """Devices that one cell holds. Default: 1."""
 
 
 class Entry(Axes, title="an entry of include or exclude", extra="allow"):

@@ -86,13 +86,14 @@ def rule(kind: Any, form: str, read: Callable[[str], Any], typed: Any = None) ->
     return PlainValidator(validate, json_schema_input_type=typed or kind)
 
 
-def whole(least: int, most: int = LARGEST, *, auto: bool = False) -> PlainValidator:
+def whole(least: int, most: int = LARGEST, *, auto: bool = False, word: str = "") -> PlainValidator:
     def read(typed: str) -> int | str:
         return int(number) if (number := number_in(typed)) is not None and number % 1 == 0 else typed
 
     kind: Any = Annotated[int, Field(ge=least, le=most)]
-    form = f"{'`auto` or ' * auto}a whole number of at least {least}"
-    return rule(kind | Literal["auto"] if auto else kind, form, read)
+    form = f"{'`auto` or ' * auto}a whole number of at least {least}{f', or `{word}`' * bool(word)}"
+    other: Any = Literal["auto" if auto else word]
+    return rule(kind | other if auto or word else kind, form, read)
 
 
 def _amount(typed: str, units: Mapping[str, float]) -> float | None:

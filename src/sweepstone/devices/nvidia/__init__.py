@@ -6,9 +6,11 @@ from sweepstone.devices.nvidia.gpu import Gpu
 from sweepstone.devices.nvidia.visible import visible_cards
 
 
-def _access(device: Device) -> Access:
-    request = {"DeviceIDs": [device.uuid], "Capabilities": [["gpu"]]}
-    return Access({"CUDA_VISIBLE_DEVICES": str(device.uuid)}, {"device_requests": [request]})
+def _access(*devices: Device) -> Access:
+    uuids = [str(device.uuid) for device in devices]
+    request = {"DeviceIDs": uuids, "Capabilities": [["gpu"]]}
+    names = [f"nvidia.com/gpu={uuid}" for uuid in uuids]
+    return Access({"CUDA_VISIBLE_DEVICES": ",".join(uuids)}, {"device_requests": [request]}, names)
 
 
 KIND = Kind(

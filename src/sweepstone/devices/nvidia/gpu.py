@@ -1,5 +1,6 @@
 """One GPU through NVML: its energy, what slows it down, and who is using it."""
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -32,6 +33,7 @@ class Gpu(Reader):
             self.pynvml = nvml.load()
         except nvml.NoDriver as error:
             raise NoEnergy(str(error)) from None
+        self._is_part = uuid.startswith("MIG-")
         self.handle = self._ask(self.pynvml.nvmlDeviceGetHandleByUUID, uuid)
 
     def _ask(self, function: Callable[[Any], Any], argument: object) -> Any:
@@ -54,14 +56,32 @@ class Gpu(Reader):
         return [self._ask(self.pynvml.nvmlDeviceGetPowerUsage, self.handle) / 1e3]
 
     def sensor(self) -> Sensor:
+        if self._is_part:
+            raise NoEnergy("a MIG instance has no energy of its own")
+        counter = None
         with suppress(_Unsupported):
             self._joules()
-            # Ten ticks span at least 0.8 s, whose two ends are each known to half a poll: 2.5% at worst.
+            # Polled at tens of hertz, it has been seen to lose half of the energy (ml-energy/zeus#186).
+            # Each end of a window is known to a tick: 5% at worst, and 2% as a rule.
             source = f"nvml counter: {_INCLUDES}"
-            return Sensor(source, self._joules, is_counter=True, lag_s=0.1, poll_s=0.02, min_window_s=1.0)
-        self._watts()
+            counter = Sensor(
+                source, self._joules, is_counter=True, lag_s=0.1, poll_s=math.inf, min_window_s=2.0
+            )
+        try:
+            self._watts()
+        except _Unsupported:
+            if counter:
+                raise NoEnergy(
+                    "this GPU reports no power, against which its energy could be checked"
+                ) from None
+            raise
         source = f"nvml integrated power: {_INCLUDES}"
-        return Sensor(source, self._watts, is_counter=False, lag_s=1.0, poll_s=0.02, min_window_s=2.0)
+        return Sensor(source, self._watts, False, lag_s=1.0, poll_s=0.02, min_window_s=2.0, counter=counter)
+
+    def free_bytes(self) -> int | None:
+        with suppress(self.pynvml.NVMLError):
+            return int(self.pynvml.nvmlDeviceGetMemoryInfo(self.handle).free)
+        return None
 
     def throttles(self) -> frozenset[str]:
         pynvml = self.pynvml

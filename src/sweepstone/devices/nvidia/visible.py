@@ -31,7 +31,7 @@ def visible_cards() -> list[Device]:
         return []
     gpus = installed_gpus()
     if selection is None or not gpus:
-        return [gpu for gpu in gpus if gpu]
+        return [part for gpu in gpus if gpu for part in _instances(gpu) or [gpu]]
     chosen: list[Device] = []
     for entry in selection.split(","):
         # As in CUDA, the list ends at the first invalid entry, and naming a GPU twice hides them all.
@@ -40,7 +40,19 @@ def visible_cards() -> list[Device]:
         if gpu in chosen:
             return []
         chosen.append(gpu)
-    return chosen
+    return [part for gpu in chosen for part in _instances(gpu) or [gpu]]
+
+
+def _instances(gpu: Device) -> list[Device]:
+    """The parts of a card that is split with MIG. Each is a device of its own, and the card is none."""
+    pynvml, found = nvml.load(), []
+    with suppress(pynvml.NVMLError):
+        card = pynvml.nvmlDeviceGetHandleByUUID(gpu.uuid)
+        if pynvml.nvmlDeviceGetMigMode(card)[0] == pynvml.NVML_DEVICE_MIG_ENABLE:
+            for index in range(pynvml.nvmlDeviceGetMaxMigDeviceCount(card)):
+                with suppress(pynvml.NVMLError_NotFound):
+                    found.append(_describe(pynvml.nvmlDeviceGetMigDeviceHandleByIndex(card, index)))
+    return found
 
 
 def _describe(handle: object) -> Device:

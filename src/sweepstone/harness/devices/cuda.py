@@ -3,5 +3,5 @@
 from sweepstone.harness.devices import Kind
 
 KIND = Kind(
-    "cuda", "an NVIDIA GPU", variables={"JAX_PLATFORMS": "cuda"}, hidden_by={"CUDA_VISIBLE_DEVICES": ""}
+    "cuda", "an NVIDIA GPU", variables={"JAX_PLATFORMS": "cuda,cpu"}, hidden_by={"CUDA_VISIBLE_DEVICES": ""}
 )

@@ -4,6 +4,7 @@ import importlib
 import pkgutil
 from functools import cache
 
+from sweepstone.harness.frameworks import own
 from sweepstone.harness.frameworks.base import Framework
 
 
@@ -15,8 +16,11 @@ def builtin_frameworks() -> dict[str, Framework]:
     return {module.FRAMEWORK.name: module.FRAMEWORK for module in modules if hasattr(module, "FRAMEWORK")}
 
 
-def framework_named(name: str) -> Framework:
-    return builtin_frameworks()[name]
+def framework_named(base: str, framework: str = "") -> Framework:
+    """`framework` tells one of the user's own from another, once the file that creates it has run."""
+    if base == own.BASE.name:
+        return own.created[framework].described() if framework in own.created else own.BASE
+    return builtin_frameworks()[base]
 
 
 @cache

@@ -11,6 +11,8 @@ import numpy as np
 
 from sweepstone.harness.arrays import Allocate, cast, complex_type, copy_into, same_bits, steps_of
 from sweepstone.harness.cell import DEVICES, PRECISIONS, STORAGE_TYPE, Cell
+from sweepstone.harness.cores import cpu_evictor
+from sweepstone.harness.problem import Skip
 from sweepstone.harness.trees import leaves
 
 _MANTISSA_BITS = {"float64": 52, "float32": 23, "float16": 10, "bfloat16": 7}
@@ -49,6 +51,8 @@ class Adapter:
     #: The framework whose matrix product shows what the device can do.
     library = "numpy"
     counts_flop = False
+    #: With several devices, each gets a process.
+    has_ranks = False
 
     def __init__(self, cell: Cell) -> None:
         """Set the precision, the threads and the seed."""
@@ -160,6 +164,19 @@ class Adapter:
     def verify_arithmetic(self) -> None:
         """Raise if the framework's settings, as the step left them, compute in another precision."""
 
+    def verify_kernels(self, step: Callable[..., Any], inputs: tuple[Any, ...]) -> None:
+        """Raise if an int8 cell's step runs no quantised kernel."""
+
+    def evictor(self) -> tuple[Callable[[], object], int]:
+        """What empties the device's caches, and the bytes that it holds for that."""
+        if self.cell.device != "cpu":
+            raise Skip(f"`cache: cold` is not available for {self.cell.framework} on a GPU")
+        return cpu_evictor()
+
+    def device_time_s(self, call: Callable[[], object]) -> float | None:
+        """The time of one call by the device's own clock, if the framework can read that."""
+        return None
+
     def reset_peak_device_memory(self) -> None:
         pass
 
@@ -210,13 +227,15 @@ class Framework:
     aliases: tuple[str, ...] = ()
     #: Its folder in images/, if that has another name.
     image: str | None = None
+    #: Other distributions of it.
+    builds: tuple[str, ...] = ()
 
     @property
     def default_variant(self) -> str:
         return next(iter(self.variants))
 
     def installed_version(self) -> str | None:
-        return _version(self.package) if self.package else None
+        return next(filter(None, map(_version, (self.package, *self.builds))), None) if self.package else None
 
 
 @cache

@@ -1,5 +1,8 @@
 """The framework of a sweep's `commands`. The harness cannot see a program's device or precision."""
 
+from sweepstone.harness.cell import ALL_PRECISIONS
 from sweepstone.harness.frameworks.base import Adapter, Framework, Variant
 
-FRAMEWORK = Framework("command", package=None, variants={"default": Variant(Adapter)}, image="numpy")
+FRAMEWORK = Framework(
+    "command", package=None, variants={"default": Variant(Adapter, precisions=ALL_PRECISIONS)}, image="numpy"
+)

@@ -22,15 +22,27 @@ from sweepstone.harness.frameworks.base import (
     verify_tf32,
 )
 from sweepstone.harness.problem import Skip
-from sweepstone.harness.trees import leaves
+from sweepstone.harness.trees import leaves, map_leaves
 
 PRELOAD = ("jax", "jax.numpy")
 
 # JAX's default for an fp32 product is TF32 on recent GPUs.
 _MATMUL_PRECISION = {"fp64": "highest", "fp32": "highest", "tf32": "tensorfloat32"}
 
+# JAX does not tell a GPU's cache size. This is twice the largest so far.
+_EVICTED_BYTES = 256 * 2**20
+
 _OPERATION = re.compile(r"^\s*(?:ROOT )?\S+ = .*? ([a-z][a-z-]*)\(", re.M)
 _NO_WORK = {"constant", "parameter", "copy", "tuple", "get-tuple-element", "bitcast", "fusion", "broadcast"}
+
+
+def sharding_of(cell: Cell, *axes: str | None) -> Any:
+    """Over the cell's devices, along the axis named "devices". With no axes, each has a whole copy."""
+    import jax
+    from jax.sharding import AxisType, Mesh, NamedSharding, PartitionSpec
+
+    mesh = Mesh(np.array(jax.devices(cell.device)[: cell.devices]), ("devices",), axis_types=(AxisType.Auto,))
+    return NamedSharding(mesh, PartitionSpec(*axes))
 
 
 class JaxAdapter(Adapter):
@@ -43,6 +55,8 @@ class JaxAdapter(Adapter):
         self.jax, self.cell = jax, cell
         jax.config.update("jax_enable_x64", cell.precision == "fp64")
         jax.config.update("jax_default_matmul_precision", _MATMUL_PRECISION.get(cell.precision))
+        if cell.devices > 1 and cell.device == "cpu":
+            jax.config.update("jax_num_cpu_devices", cell.devices)
         self.dtype = getattr(jax.numpy, STORAGE_TYPE[cell.precision])
         self._compilations: list[str] | None = None
 
@@ -53,8 +67,15 @@ class JaxAdapter(Adapter):
 
     def verify_device(self, gpu_uuid: str | None) -> str | None:
         self.device = self.jax.devices(self.cell.device)[0]
+        # With several devices each gets all of the inputs, so that taking a share costs the step nothing.
+        self.place = sharding_of(self.cell) if self.cell.devices > 1 else self.device
         if self.cell.device == "cpu":
             return None
+        self._token, self._advance = (
+            self.jax.device_put(np.int32(0), self.place),
+            self.jax.jit(lambda x: x + 1),
+        )
+        self.synchronize()
         if float(self.device.compute_capability) < 8 and self.cell.precision in ("tf32", "bf16", "mixed"):
             raise Skip(f"{self.device.device_kind} has no {self.cell.precision} arithmetic")
         return str(self.device.device_kind)
@@ -62,7 +83,7 @@ class JaxAdapter(Adapter):
     def convert(self, leaf: Any) -> Any:
         if not isinstance(leaf, np.ndarray) or leaf.dtype.kind not in "fciub":
             return leaf
-        array = self.jax.device_put(leaf.astype(self.type_for(leaf)), self.device)
+        array = self.jax.device_put(leaf.astype(self.type_for(leaf)), self.place)
         if leaf.dtype.kind in "iu" and array.dtype != leaf.dtype and not np.array_equal(array, leaf):
             raise Skip("an integer input needs 64 bits, which JAX has only in fp64")
         return array
@@ -83,7 +104,7 @@ class JaxAdapter(Adapter):
             if not leaf.is_deleted():
                 return None
             # On a CPU the first array borrows NumPy's memory, which a step could not write its result in.
-            return self.jax.device_put(self.jax.device_put(copy, self.device), may_alias=False)
+            return self.jax.device_put(self.jax.device_put(copy, self.place), may_alias=False)
 
         return Kept(leaf.is_deleted, put_back, copy.nbytes)
 
@@ -128,9 +149,28 @@ class JaxAdapter(Adapter):
         return self.wait  # Arrays may hide in objects that JAX does not look into.
 
     def synchronize(self) -> None:
-        # JAX has no wait for a whole device, so wait for every array that is alive.
+        # JAX has no wait for a whole device. A GPU runs programs in order, so one more marks the end.
+        if self.cell.device != "cpu":
+            self._advance(self._token).block_until_ready()
+            return
+        # On a CPU a small program overtakes a large one, so wait for every array that is alive.
         for array in self.jax.live_arrays():
             array.block_until_ready()
+
+    def verify_result(self, result: Any) -> None:
+        super().verify_result(result)
+        used = {d for leaf in leaves(result) if isinstance(leaf, self.jax.Array) for d in leaf.devices()}
+        if self.cell.devices > 1 and len(used) != self.cell.devices:
+            raise Unverified(f"the result is on {len(used)} of the cell's {self.cell.devices} devices")
+
+    def evictor(self) -> tuple[Callable[[], object], int]:
+        if self.cell.device == "cpu":
+            return super().evictor()
+        other, total = (
+            self.jax.device_put(np.ones(_EVICTED_BYTES // 4, np.int32), self.place),
+            self.jax.numpy.sum,
+        )
+        return lambda: total(other), _EVICTED_BYTES
 
     def verify_arithmetic(self) -> None:
         jax, precision = self.jax, self.cell.precision
@@ -146,7 +186,14 @@ class JaxAdapter(Adapter):
     def count_flop(self, step: Callable[..., Any], inputs: tuple[Any, ...]) -> float | None:
         if not hasattr(step, "lower"):  # Not jitted as a whole, so parts of it would go uncounted.
             return None
-        lowered = step.lower(*inputs)
+        # Lowered for a GPU it has no cost analysis, and compiled for one it hides its products in libraries.
+        on_cpu = self.jax.sharding.SingleDeviceSharding(self.jax.devices("cpu")[0])
+
+        def described(leaf: Any) -> Any:
+            is_array = isinstance(leaf, self.jax.Array)
+            return self.jax.ShapeDtypeStruct(leaf.shape, leaf.dtype, sharding=on_cpu) if is_array else leaf
+
+        lowered = step.lower(*map_leaves(described, inputs))
         program = lowered.as_text()
         if "stablehlo.while" in program or "stablehlo.custom_call" in program:
             raise Uncounted("JAX counts a loop's body once and a library call not at all")

@@ -1,5 +1,6 @@
 """PyTorch. The libraries built on it share this adapter."""
 
+import os
 import re
 import sys
 from collections.abc import Callable
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from sweepstone.harness.arrays import Allocate, cast, span_of, steps_of
-from sweepstone.harness.cell import STORAGE_TYPE, Cell
+from sweepstone.harness.cell import ALL_PRECISIONS, STORAGE_TYPE, Cell
 from sweepstone.harness.frameworks.base import (
     Adapter,
     ArrayInfo,
@@ -30,12 +31,16 @@ _PRODUCTS = re.compile(
     r"(^|_)([a-z]*mm|(add)?mv|v?dot|matmul|(bi|tri)?linear|conv(olution|\dd)?|rnn|lstm|gru|attention"
     r"|transformer|fft|linalg(?!_vector_norm)|cholesky|triangular_solve|cdist|euclidean_dist)(_|$)"
 )
+_INT8_PRODUCTS = re.compile(
+    r"^(_?quantized\.(?!.*fp16)|onednn\.q)(linear|conv|matmul)(?!.*pack)|_int_mm|_int8pack_mm|quantized_(lstm|gru)"
+)
 _OWN_NAMESPACES = ("aten", "prim", "prims", "profiler")
 
 
 class TorchAdapter(Adapter):
     library = "torch"
     counts_flop = True
+    has_ranks = True
 
     def __init__(self, cell: Cell) -> None:
         import torch
@@ -45,12 +50,20 @@ class TorchAdapter(Adapter):
         torch.set_num_threads(cell.threads)
         torch.manual_seed(cell.seed)
         torch.backends.cudnn.benchmark = True
-        tf32 = cell.precision == "tf32"
-        if switches := self._fp32_switches():
-            for switch in switches:
-                switch.fp32_precision = "tf32" if tf32 else "ieee"
-        else:  # Before torch 2.9.
-            torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = tf32
+        # These set the newer `fp32_precision` too. Setting that instead makes code raise that reads these.
+        torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = cell.precision == "tf32"
+        if cell.precision == "fp32":  # On a GPU this kernel computes in TF32, whatever the switches say.
+            torch.backends.cuda.enable_mem_efficient_sdp(False)
+        if cell.devices > 1:
+            if self.on_gpu:
+                torch.cuda.set_device(cell.rank)
+            # All ranks are on this host, and a container has no other interface.
+            os.environ.update(GLOO_SOCKET_IFNAME="lo", NCCL_SOCKET_IFNAME="lo")
+            meeting = torch.distributed.FileStore(f"{cell.work_dir}/ranks-{os.getpgrp()}", cell.devices)
+            backend = "nccl" if self.on_gpu else "gloo"
+            torch.distributed.init_process_group(
+                backend, store=meeting, rank=cell.rank, world_size=cell.devices
+            )
 
     def _fp32_switches(self) -> list[Any]:
         backends = self.torch.backends
@@ -71,6 +84,8 @@ class TorchAdapter(Adapter):
         if not cuda.is_available():
             raise RuntimeError(f"torch {self.torch.__version__} cannot use the GPU. Try `sweepstone doctor`")
         gpu = cuda.get_device_properties(0)
+        if cuda.device_count() < self.cell.devices:
+            raise Unverified(f"torch sees {cuda.device_count()} of the cell's {self.cell.devices} GPUs")
         if gpu_uuid and gpu_uuid.startswith("GPU-") and gpu_uuid != f"GPU-{gpu.uuid}":
             raise Unverified(f"torch was given GPU-{gpu.uuid} instead of {gpu_uuid}")
         if gpu.major < 8 and self.cell.precision in ("tf32", "bf16", "mixed"):
@@ -181,21 +196,33 @@ class TorchAdapter(Adapter):
     def peak_device_bytes(self) -> int | None:
         return int(self.torch.cuda.max_memory_allocated()) or None if self.on_gpu else None
 
+    def evictor(self) -> tuple[Callable[[], object], int]:
+        if not self.on_gpu:
+            return super().evictor()
+        size = 2 * self.torch.cuda.get_device_properties(0).L2_cache_size
+        return self.torch.empty(size, dtype=self.torch.uint8, device="cuda").zero_, size
+
+    def device_time_s(self, call: Callable[[], object]) -> float | None:
+        if not self.on_gpu:
+            return None
+        start, end = (self.torch.cuda.Event(enable_timing=True) for _ in range(2))
+        start.record()
+        call()
+        end.record()
+        self.synchronize()
+        return float(start.elapsed_time(end)) / 1000
+
+    def verify_kernels(self, step: Callable[..., Any], inputs: tuple[Any, ...]) -> None:
+        with _noting(operators := set[Any]()):
+            step(*inputs)
+        if not any(_INT8_PRODUCTS.search(str(operator)) for operator in operators):
+            raise Unverified("the cell is int8, but the step ran no quantised product")
+
     def count_flop(self, step: Callable[..., Any], inputs: tuple[Any, ...]) -> float | None:
-        from torch.utils._python_dispatch import TorchDispatchMode
         from torch.utils.flop_counter import FlopCounterMode
 
-        operators = set()
-
-        class Noting(TorchDispatchMode):  # type: ignore[misc]
-            def __torch_dispatch__(
-                self, operator: Any, types: Any, args: Any = (), kwargs: Any = None
-            ) -> Any:
-                operators.add(operator)
-                return operator(*args, **(kwargs or {}))
-
         # Beneath the counter, it sees the operators that are left once the counter has decomposed them.
-        with Noting(), FlopCounterMode(display=False) as counter:
+        with _noting(operators := set[Any]()), FlopCounterMode(display=False) as counter:
             step(*inputs)
         known = getattr(counter, "flop_registry", None) or counter.flop_mapping
         missed = sorted(
@@ -219,6 +246,18 @@ class TorchAdapter(Adapter):
         return path
 
 
+def _noting(operators: set[Any]) -> Any:
+    """A context in which each operator that runs is added to the set."""
+    from torch.utils._python_dispatch import TorchDispatchMode
+
+    class Noting(TorchDispatchMode):  # type: ignore[misc]
+        def __torch_dispatch__(self, operator: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+            operators.add(operator)
+            return operator(*args, **(kwargs or {}))
+
+    return Noting()
+
+
 def compiled(step: Callable[..., Any]) -> Callable[..., Any]:
     import torch
 
@@ -234,15 +273,17 @@ def captured(step: Callable[..., Any]) -> Callable[..., Any]:
     def replay(*inputs: Any) -> Any:
         nonlocal graph, result
         if graph is None:
-            # Capture must follow warm-up on a side stream, where libraries set up their workspaces.
+            # Libraries set up their workspaces per stream, so capture follows warm-up on the same one.
             side = torch.cuda.Stream()
             side.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(side):
                 for _ in range(3):
                     step(*inputs)
             torch.cuda.current_stream().wait_stream(side)
+            torch.cuda.synchronize()
+            torch.cuda.reset_peak_memory_stats()  # What autotuning tried is no memory of the step's.
             graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(graph):
+            with torch.cuda.graph(graph, stream=side):
                 result = step(*inputs)
         graph.replay()
         return result
@@ -254,8 +295,10 @@ FRAMEWORK = Framework(
     "torch",
     package="torch",
     variants={
-        "eager": Variant(TorchAdapter, PRELOAD),
-        "compile": Variant(TorchAdapter, (*PRELOAD, "torch._inductor.compile_fx"), wrap=compiled),
+        "eager": Variant(TorchAdapter, PRELOAD, precisions=ALL_PRECISIONS),
+        "compile": Variant(
+            TorchAdapter, (*PRELOAD, "torch._inductor.compile_fx"), precisions=ALL_PRECISIONS, wrap=compiled
+        ),
         "cuda-graph": Variant(TorchAdapter, PRELOAD, devices=("cuda",), wrap=captured),
         "fused": Variant(TorchAdapter, PRELOAD, own_implementation=True),
     },

@@ -25,6 +25,8 @@ def _rows(cell: Cell) -> Any:
 
 def _check(cell: Cell, product: Any, expected: Any) -> float | Verdict:
     shape = (cell.batch_size, cell.params["m"], cell.params["n"])
+    if cell.batch_size == 1 and np.shape(product) == shape[1:]:
+        product = product[None]
     if np.shape(product) != shape:
         return Verdict(False, reason=f"the product has the shape {np.shape(product)} instead of {shape}")
     return relative_error(product[:, _rows(cell)], expected)
@@ -59,9 +61,15 @@ def build_numpy(cell: Cell) -> Callable[..., Any]:
 def build_torch(cell: Cell) -> Callable[..., Any]:
     import torch
 
-    if cell.precision == "mixed":
-        return lambda a, b: torch.bmm(a.bfloat16(), b.bfloat16())
-    return torch.bmm  # type: ignore[no-any-return]
+    def product(a: Any, b: Any) -> Any:
+        return (torch.bmm if cell.batch_size > 1 else torch.mm)(a.bfloat16(), b.bfloat16())
+
+    if cell.batch_size > 1:
+        return product if cell.precision == "mixed" else torch.bmm  # type: ignore[no-any-return]
+    # One product is another kernel than a batch of one. The views are made outside the clock.
+    left, right = (matrices[0] for matrices in cell.inputs)
+    single = product if cell.precision == "mixed" else torch.mm
+    return lambda a, b: single(left, right)
 
 
 @gemm.on(
@@ -82,6 +90,31 @@ def build_jax(cell: Cell) -> Any:
     import jax
     import jax.numpy as jnp
 
-    if cell.precision == "mixed":
-        return jax.jit(lambda a, b: a.astype(jnp.bfloat16) @ b.astype(jnp.bfloat16))
-    return jax.jit(lambda a, b: a @ b)
+    def step(a: Any, b: Any) -> Any:
+        a, b = (a[0], b[0]) if cell.batch_size == 1 else (a, b)
+        return a.astype(jnp.bfloat16) @ b.astype(jnp.bfloat16) if cell.precision == "mixed" else a @ b
+
+    return jax.jit(step)
+
+
+@gemm.on("tensorflow")
+def build_tensorflow(cell: Cell) -> Any:
+    import tensorflow as tf
+
+    if cell.batch_size == 1:
+        return tf.function(lambda a, b: tf.squeeze(a, 0) @ tf.squeeze(b, 0), autograph=False)
+    return tf.function(tf.matmul)
+
+
+@gemm.on("onnxruntime")
+def build_onnxruntime(cell: Cell) -> Callable[..., Any]:
+    import onnxruntime
+    from onnx import helper
+
+    kind = helper.np_dtype_to_tensor_dtype(cell.dtype)
+    *inputs, output = (helper.make_tensor_value_info(name, kind, None) for name in "abc")
+    graph = helper.make_graph([helper.make_node("MatMul", ["a", "b"], ["c"])], "gemm", inputs, [output])
+    model = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 17)])
+    session = onnxruntime.InferenceSession(model.SerializeToString())
+    own = 0 if cell.batch_size == 1 else slice(None)
+    return lambda a, b: session.run(None, {"a": a[own], "b": b[own]})[0]

@@ -61,10 +61,8 @@ def _unix_time(text: str) -> float:
         if count < 1e5:
             return round((count - _UNIX_EPOCH_SERIAL) * 86_400)
         return count / 1000 if count > 1e11 else count
-    if not re.search(r"[T ]\d\d(:?\d\d)?[.,]\d", text):  # Python takes 14.30 for 0.3 s past two.
-        with suppress(ValueError):
-            moment = datetime.fromisoformat(text)
-            return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+    if re.fullmatch(r"\d{4}W\d{3}T\d+[+-][\d:]+", text):  # pendulum takes no offset after a compact week.
+        return datetime.fromisoformat(text).timestamp()
     if not (match := _COMPLETE.fullmatch(text)):
         raise ValueError(text)
     day, clock, offset = match.groups("")

@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from sweepstone.errors import unknown_name
-from sweepstone.harness.cell import PRECISIONS
+from sweepstone.harness.cell import ALL_PRECISIONS
 from sweepstone.store.importing.dates import Dates
 from sweepstone.store.importing.formulas import unguard
 from sweepstone.store.importing.importer import RowReader
@@ -65,7 +65,7 @@ def _reader(field: pa.Field, numbers: Numbers, dates: Dates) -> Callable[[str], 
         "cell_id": lambda text: None if _SPOILT_ID.fullmatch(text) else unguard(text),
         "params": _params,
         "status": partial(_choice, "status", STATUSES),
-        "precision": lambda text: _choice("precision", PRECISIONS, _PRECISIONS.get(text.lower(), text)),
+        "precision": lambda text: _choice("precision", ALL_PRECISIONS, _PRECISIONS.get(text.lower(), text)),
         "device": lambda text: "cuda" if re.fullmatch(r"gpu|cuda(:\d+)?", text, re.I) else text.lower(),
         "runner": str.lower,
         "problem_version": lambda text: re.sub(r"^(\d+)[.,]0$", r"\1", unguard(text)),

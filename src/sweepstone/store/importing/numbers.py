@@ -54,7 +54,7 @@ class Numbers:
         point, group = (",", ".") if mark == "comma" else (".", ",")
         grouped = re.sub("[' ]", group, digits.removesuffix(point))
         try:
-            with localcontext(prec=len(grouped)):
+            with localcontext(prec=len(grouped) + 28):
                 number = parse_decimal(grouped, _LOCALES[mark or "point"], strict=True)
         except NumberFormatError:
             raise ValueError("is not a number.") from None

@@ -5,6 +5,7 @@ may be read-only, so the project gets links of its own. They are relative paths,
 makefile does not quote.
 """
 
+import platform
 from importlib import metadata
 from pathlib import Path
 
@@ -40,6 +41,9 @@ def prepare(project: Path, gpu: Gpu) -> bool:
     if gpu.capability < _OLDEST_CAPABILITY_OF_13:
         raise Skip(f"CUDA {major} cannot compile for {gpu.name}, of compute capability {gpu.capability}")
 
+    if reason := why_not_with_glibc((major, minor), platform.libc_ver()[1]):
+        raise Skip(reason)
+
     root = Path(str(wheel.locate_file(f"nvidia/cu{major}")))
     (project / _TOOLKIT).symlink_to(root)
     (project / LIBRARIES).mkdir()
@@ -49,6 +53,13 @@ def prepare(project: Path, gpu: Gpu) -> bool:
     backend.cuda_path, backend.cuda_runtime_version = _TOOLKIT, float(f"{major}.{minor}")
     cpp.include_dirs, cpp.library_dirs, cpp.runtime_library_dirs = [], [LIBRARIES], []
     return True
+
+
+def why_not_with_glibc(nvcc: tuple[int, int], glibc: str) -> str | None:
+    """From 2.42 on glibc declares `rsqrt`, and the headers of CUDA before 13.2 declare it otherwise."""
+    if nvcc < (13, 2) and [int(part) for part in glibc.split(".")[:2] if part.isdigit()] >= [2, 42]:
+        return f"nvcc {nvcc[0]}.{nvcc[1]} cannot compile against glibc {glibc}. Use --runner docker"
+    return None
 
 
 def _as_cpp17(flags: list[str]) -> list[str]:

@@ -55,6 +55,7 @@ MODEL = Model(
     output_shape=lambda cell: (cell.params["seq"], cell.params["dim"]),
     forward=_forward,
     multiply_adds=_multiply_adds,
+    data_parallel=True,
     constraints=require_whole_heads,
     tolerance=tolerances(fp32=2e-5, fp16=1.5e-3, bf16=1.5e-2),
 )

@@ -1,11 +1,13 @@
 """One convolution without a bias, padded by half its kernel."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from sweepstone.harness.cell import Cell
 from sweepstone.harness.problems.dense import draws, operations
+from sweepstone.harness.problems.dense.mode import is_training
 from sweepstone.harness.problems.dense.model import Model, tolerances
 from sweepstone.harness.problems.dense.tape import Array
 
@@ -55,3 +57,24 @@ CONV2D = MODEL.problem(
     items=lambda cell: cell.batch_size,
     item_unit="images",
 )
+
+
+@CONV2D.on("tensorflow")
+def build_tensorflow(cell: Cell) -> Any:
+    import tensorflow as tf
+
+    half = [cell.params["kernel"] // 2] * 2
+
+    def forward(arrays: dict[str, Any]) -> Any:
+        return tf.nn.conv2d(
+            arrays["x"], arrays["weight"], cell.params["stride"], [[0, 0], half, half, [0, 0]]
+        )
+
+    def training(arrays: dict[str, Any], cotangent: Any) -> dict[str, Any]:
+        with tf.GradientTape() as tape:
+            tape.watch(arrays)
+            output = forward(arrays)
+        return {"output": output, **tape.gradient(output, arrays, cotangent)}
+
+    step = training if is_training(cell) else lambda arrays: {"output": forward(arrays)}
+    return tf.function(step, autograph=False)

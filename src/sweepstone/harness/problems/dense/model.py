@@ -13,7 +13,7 @@ import numpy as np
 
 from sweepstone.harness.cell import PRECISIONS, Cell
 from sweepstone.harness.checking import TOLERANCE
-from sweepstone.harness.problem import Problem, Verdict
+from sweepstone.harness.problem import Problem, Skip, Verdict
 from sweepstone.harness.problems.dense import draws
 from sweepstone.harness.problems.dense.excerpt import Excerpt
 from sweepstone.harness.problems.dense.mode import MODES, is_training
@@ -62,6 +62,8 @@ class Model:
     multiply_adds: Callable[[Cell], int]
     #: Those among them that act on a constant, and so have one product in the backward pass, not two.
     constant_multiply_adds: Callable[[Cell], int] = lambda cell: 0
+    #: Its examples do not affect each other, so that several devices can each train on a share of them.
+    data_parallel: bool = False
     #: What the sizes must satisfy beyond being whole numbers.
     constraints: Callable[[Cell], None] = lambda cell: None
     #: For the output. It grows with the square root of the parameter `layers`, as rounding errors do.
@@ -129,6 +131,10 @@ class Model:
                 if key not in choices and (type(size) is not int or size < 1):
                     raise ValueError(f"{key} must be a whole number above 0, not {size!r}")
             self.constraints(cell)
+            if cell.devices > 1 and (not is_training(cell) or cell.batch_size % cell.devices):
+                raise Skip(
+                    f"{cell.devices} devices need mode=training, and a batch that they can share equally"
+                )
 
         problem = Problem(
             name,
@@ -143,16 +149,16 @@ class Model:
             **fields,
         )
 
-        @problem.on("torch", "torch:compile", precisions=PRECISIONS)
+        @problem.on("torch", "torch:compile", precisions=PRECISIONS, several_devices=self.data_parallel)
         def build_torch(cell: Cell) -> Any:
             from sweepstone.harness.problems.dense.in_torch.steps import build
 
-            return build(cell, name, self.constant)
+            return build(cell, name, self.constant, self.batched)
 
-        @problem.on("jax", precisions=PRECISIONS)
+        @problem.on("jax", precisions=PRECISIONS, several_devices=self.data_parallel)
         def build_jax(cell: Cell) -> Any:
             from sweepstone.harness.problems.dense.in_jax.steps import build
 
-            return build(cell, name, self.constant)
+            return build(cell, name, self.constant, self.batched)
 
         return problem

@@ -65,7 +65,7 @@ HALO_HIST = Problem(
 )
 
 
-@HALO_HIST.on("jax", precisions=_PRECISIONS)
+@HALO_HIST.on("jax", precisions=_PRECISIONS, several_devices=True)
 def build_jax(cell: Cell) -> Any:
     from sweepstone.harness.problems.halo_hist.all_jax import build
 

@@ -7,6 +7,7 @@ import jax.numpy as jnp
 from jax import lax
 
 from sweepstone.harness.cell import Cell
+from sweepstone.harness.frameworks.jax import sharding_of
 from sweepstone.harness.problems.halo_hist.definition import BANDWIDTH, EDGES, INTEGRAL, SUPPORT
 from sweepstone.harness.problems.halo_hist.jax_model import stellar_mass
 
@@ -26,19 +27,34 @@ def _block(vector: Any, x: Any) -> Any:
 
 
 def build(cell: Cell) -> Any:
-    n = cell.params["n"]
-    size = min(n, CPU_BLOCK) if cell.device == "cpu" else n
-    whole = n // size
-
     def histogram(vector: Any, x: Any) -> Any:
+        size = min(len(x), CPU_BLOCK) if cell.device == "cpu" else len(x)
+        whole = len(x) // size
         sums = lax.map(
             lambda i: _block(vector, lax.dynamic_slice_in_dim(x, i * size, size)), jnp.arange(whole)
         )
-        return sums.sum(0) + _block(vector, x[whole * size :]) if n % size else sums.sum(0)
+        return sums.sum(0) + _block(vector, x[whole * size :]) if len(x) % size else sums.sum(0)
+
+    def histograms(x: Any, vectors: Any) -> Any:
+        return lax.map(lambda vector: histogram(vector, x), vectors)
+
+    def shared(x: Any, vectors: Any) -> Any:
+        """Each device takes an equal share of the halos. The few that are left over are added once."""
+        size = len(x) // cell.devices
+        own = lax.dynamic_slice_in_dim(x, lax.axis_index("devices") * size, size)
+        sums = lax.psum(histograms(own, vectors), "devices")
+        return sums + histograms(x[size * cell.devices :], vectors) if len(x) % cell.devices else sums
+
+    summed = histograms
+    if cell.devices > 1:
+        whole = sharding_of(cell)
+        summed = jax.shard_map(
+            shared, mesh=whole.mesh, in_specs=whole.spec, out_specs=whole.spec, check_vma=False
+        )
 
     @jax.jit
     def step(x: Any, vectors: Any) -> tuple[Any, Any]:
-        sums = lax.map(lambda vector: histogram(vector, x), vectors)
+        sums = summed(x, vectors)
         return sums[:, 0], sums[:, 1:].swapaxes(1, 2)
 
     return step

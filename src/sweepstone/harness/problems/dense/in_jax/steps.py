@@ -5,14 +5,20 @@ from typing import Any
 import jax
 
 from sweepstone.harness.cell import Cell
+from sweepstone.harness.frameworks.jax import sharding_of
 from sweepstone.harness.phases import phase
 from sweepstone.harness.problems.dense.in_jax import models
 from sweepstone.harness.problems.dense.mode import is_training
 from sweepstone.harness.step import Step
 
 
-def build(cell: Cell, model: str, constant: tuple[str, ...]) -> Step:
+def build(cell: Cell, model: str, constant: tuple[str, ...], batched: tuple[str, ...]) -> Step:
     def run(arrays: dict[str, Any]) -> Any:
+        if cell.devices > 1:  # XLA follows the batch's split, and sums the weights' gradients.
+            split = sharding_of(cell, "devices")
+            arrays = arrays | {
+                name: jax.lax.with_sharding_constraint(arrays[name], split) for name in batched
+            }
         return getattr(models, model)(cell, models.for_compute(cell, arrays))
 
     if not is_training(cell):

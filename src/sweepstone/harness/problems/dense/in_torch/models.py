@@ -62,6 +62,8 @@ def lstm(cell: Cell) -> Forward:
     names = ("input.weight", "state.weight", "input.bias", "state.bias")
     arrays, hidden, training = cell.inputs[0], cell.params["hidden"], is_training(cell)
     # cuDNN copies the weights on every call unless they lie in one buffer, which only the module can arrange.
+    # torch leaves bf16 out of the types for which the module does so, although cuDNN takes it.
+    torch.backends.cudnn.CUDNN_TENSOR_DTYPES.add(torch.bfloat16)
     module = torch.nn.LSTM(hidden, hidden, batch_first=True, device=cell.device, dtype=cell.dtype)
     for name, parameter in zip(names, module.parameters(), strict=True):
         arrays[name].data = parameter.detach().copy_(arrays[name])

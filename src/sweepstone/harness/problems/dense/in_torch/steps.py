@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
+from torch import distributed
 
 from sweepstone.harness.cell import Cell
 from sweepstone.harness.frameworks.torch import compiled
@@ -13,7 +14,7 @@ from sweepstone.harness.problems.dense.mode import is_training
 from sweepstone.harness.step import Step
 
 
-def build(cell: Cell, model: str, constant: tuple[str, ...]) -> Step:
+def build(cell: Cell, model: str, constant: tuple[str, ...], batched: tuple[str, ...]) -> Step:
     forward: models.Forward = getattr(models, model)(cell)
     # Autocast would give cuDNN's LSTM fp16, and the compiler leaves `nn.LSTM` to the library's kernel.
     library_kernel = model == "lstm"
@@ -22,6 +23,8 @@ def build(cell: Cell, model: str, constant: tuple[str, ...]) -> Step:
     timed = compiled(forward) if cell.variant == "compile" and not library_kernel else forward
     if not is_training(cell):
         return Step(_inference(timed), countable=_inference(forward))
+    if cell.devices > 1:
+        return Step(_data_parallel(cell, timed, constant, batched))
     trained = {name: array.requires_grad_() for name, array in cell.inputs[0].items() if name not in constant}
     return Step(_training(timed, trained), countable=_training(forward, trained))
 
@@ -52,5 +55,36 @@ def _training(forward: models.Forward, trained: dict[str, Any]) -> Callable[...,
         with phase("backward"):
             gradients = torch.autograd.grad(output, sources, cotangent.to(output.dtype))
         return dict(zip(trained, gradients, strict=True), output=output.detach())
+
+    return step
+
+
+def _data_parallel(
+    cell: Cell, forward: models.Forward, constant: tuple[str, ...], batched: tuple[str, ...]
+) -> Callable[..., Any]:
+    """Each rank trains on its share of the batch. Weights' gradients are summed, and the rest gathered."""
+    size = cell.batch_size // cell.devices
+    share = slice(cell.rank * size, (cell.rank + 1) * size)
+    arrays = {
+        name: array[share].detach() if name in batched else array for name, array in cell.inputs[0].items()
+    }
+    own = _training(forward, {name: a.requires_grad_() for name, a in arrays.items() if name not in constant})
+
+    def step(_: dict[str, Any], cotangent: Any) -> dict[str, Any]:
+        result, waiting = own(arrays, cotangent[share]), []
+        with phase("exchange"):
+            for name, part in result.items():
+                part = part.contiguous()
+                if name == "output" or name in batched:
+                    result[name] = part.new_empty((cell.batch_size, *part.shape[1:]))
+                    waiting.append(
+                        distributed.all_gather(list(result[name].split(size)), part, async_op=True)
+                    )
+                else:
+                    result[name] = part
+                    waiting.append(distributed.all_reduce(part, async_op=True))
+            for exchange in waiting:
+                exchange.wait()
+        return result  # type: ignore[no-any-return]
 
     return step

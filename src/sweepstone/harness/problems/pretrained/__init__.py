@@ -1,0 +1,102 @@
+"""A model from Hugging Face or from a folder: a text encoder, an image classifier or a causal language model.
+
+The host puts its weights in `cell.model_folder`. There `prepare` adds what needs torch: a description, real
+tokens and the ONNX graph. So ONNX Runtime's environment needs neither torch nor transformers.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from sweepstone.harness.cell import Cell
+from sweepstone.harness.checking import relative_error
+from sweepstone.harness.problem import Problem, Verdict
+from sweepstone.harness.problems.pretrained.description import described
+
+#: A batch repeats this many examples, so that a large one's reference is quick.
+DISTINCT_EXAMPLES = 4
+
+_UNITS = {"encoder": "sequences", "image": "images", "causal": "tokens"}
+
+
+def _validate(cell: Cell) -> None:
+    for name in ("seq", "new_tokens"):
+        if type(size := cell.params[name]) is not int or size < 1:
+            raise ValueError(f"{name} must be a whole number above 0, not {size!r}")
+    if not cell.params["model"].strip():
+        raise ValueError("model must be a name on Hugging Face, or a folder")
+
+
+def _inputs(cell: Cell, rng: np.random.Generator) -> list[Any]:
+    """Stretches of a text, or images of coloured patches. Quantisation fares differently on noise."""
+    about, repeating = described(cell), np.arange(cell.batch_size) % DISTINCT_EXAMPLES
+    if about.kind == "image":
+        patches = rng.normal(size=(DISTINCT_EXAMPLES, about.channels, 8, 8))
+        along = np.arange(about.image_size) * 8 // about.image_size
+        images = patches[:, :, along][:, :, :, along]
+        return [(images + 0.1 * rng.normal(size=images.shape))[repeating]]
+    length = cell.params["seq"] + (cell.params["new_tokens"] - 1) * (about.kind == "causal")
+    if about.positions and length > about.positions:
+        raise ValueError(f"{cell.params['model']} takes {about.positions:,} tokens at most, not {length:,}")
+    starts = rng.integers(len(about.tokens), size=(DISTINCT_EXAMPLES, 1))
+    return [np.take(about.tokens, starts + np.arange(length), mode="wrap")[repeating]]
+
+
+def _check(cell: Cell, result: Any, expected: Any) -> float | Verdict:
+    expected = expected[np.arange(cell.batch_size) % DISTINCT_EXAMPLES]
+    if np.shape(result) != expected.shape:
+        return Verdict(
+            False, reason=f"the result has the shape {np.shape(result)} instead of {expected.shape}"
+        )
+    if described(cell).kind != "encoder":  # Logits mean the same whatever is added to all of them.
+        result, expected = (logits - logits.mean(axis=-1, keepdims=True) for logits in (result, expected))
+    return relative_error(result, expected)
+
+
+def _reference(cell: Cell, inputs: Any) -> Any:
+    from sweepstone.harness.problems.pretrained.in_torch import reference
+
+    return reference(cell, inputs[:DISTINCT_EXAMPLES])
+
+
+def _prepare(cell: Cell) -> None:
+    from sweepstone.harness.problems.pretrained.preparing import prepare
+
+    prepare(cell)
+
+
+PRETRAINED = Problem(
+    "pretrained",
+    description="A model from Hugging Face or a folder",
+    params={
+        "model": "sentence-transformers/all-MiniLM-L6-v2",
+        "model_revision": "main",
+        "seq": 128,
+        "new_tokens": 16,
+    },
+    validate=_validate,
+    inputs=_inputs,
+    prepare=_prepare,
+    reference=_reference,
+    # A result that has nothing to do with the model's is off by 1 or more.
+    tolerance={"fp32": 2e-4, "tf32": 2e-2, "fp16": 5e-2, "bf16": 0.25, "int8": 0.6},
+    check=_check,
+    items=lambda cell: (
+        cell.batch_size * (cell.params["new_tokens"] if described(cell).kind == "causal" else 1)
+    ),
+    item_unit=lambda cell: _UNITS[described(cell).kind],
+)
+
+
+@PRETRAINED.on("torch", precisions=["fp32", "tf32", "fp16", "bf16", "int8"])
+def build_torch(cell: Cell) -> Any:
+    from sweepstone.harness.problems.pretrained.in_torch import build
+
+    return build(cell)
+
+
+@PRETRAINED.on("onnxruntime", precisions=["fp32", "tf32", "int8"])
+def build_onnxruntime(cell: Cell) -> Any:
+    from sweepstone.harness.problems.pretrained.in_onnxruntime import build
+
+    return build(cell)

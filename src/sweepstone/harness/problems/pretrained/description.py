@@ -1,0 +1,83 @@
+"""What every environment needs to know of a model, and the steps that its runtimes share."""
+
+import json
+import os
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, Literal
+
+from sweepstone.harness.cell import Cell
+from sweepstone.harness.phases import phase
+from sweepstone.harness.problem import Skip
+
+Kind = Literal["encoder", "image", "causal"]
+
+
+@dataclass(frozen=True)
+class Description:
+    kind: Kind
+    #: A text in the model's own tokens, and the most that it takes.
+    tokens: list[int]
+    positions: int | None
+    channels: int
+    image_size: int
+    #: Of the weights that are multiplied, the share in linear layers.
+    linear_share: float
+
+
+def made_folder(cell: Cell, name: str) -> Path:
+    """Beside the weights. Raise the number when what is made there changes."""
+    return Path(cell.model_folder, f"{name}-1")
+
+
+@cache
+def _read(path: Path) -> Description:
+    return Description(**json.loads(path.read_bytes()))
+
+
+def described(cell: Cell) -> Description:
+    return _read(made_folder(cell, "description") / "description.json")
+
+
+@contextmanager
+def making(folder: Path) -> Iterator[Path]:
+    """The folder appears whole or not at all."""
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        (made := Path(scratch, "made")).mkdir()
+        yield made
+        with suppress(OSError):  # Another stream or run was first.
+            os.rename(made, folder)
+
+
+def require_quantisable(cell: Cell) -> None:
+    if cell.device != "cpu":
+        raise Skip("dynamic int8 quantisation runs only on the CPU")
+    if (share := described(cell).linear_share) < 0.5:
+        raise Skip(f"int8 covers linear layers, which hold only {share:.0%} of this model's weights")
+
+
+def generation(
+    cell: Cell, forward: Callable[[Any, Any], tuple[Any, Any]], stack: Any
+) -> Callable[[Any], Any]:
+    """`forward(tokens, cache)` gives the next token's logits and the cache.
+
+    Each token is chosen, but the given one is fed on. So every precision does the same work on the same text.
+    """
+    seq, batch = cell.params["seq"], cell.batch_size
+
+    def step(tokens: Any) -> Any:
+        with phase("prefill", items=batch * seq):
+            first, cache = forward(tokens[:, :seq], None)
+            first.argmax(-1)
+        last = first
+        for position in range(seq, tokens.shape[1]):
+            with phase("decode", items=batch):
+                last, cache = forward(tokens[:, position : position + 1], cache)
+                last.argmax(-1)
+        return stack([first, last], 1)
+
+    return step
