@@ -5,12 +5,12 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from prefect import flow
-from prefect.client.orchestration import get_client
 from prefect.client.schemas.objects import State
 from pydantic import WithJsonSchema
 
+from sweepstone.flows.connection import patiently
 from sweepstone.flows.deployed import deployed_run
-from sweepstone.flows.fleet.roster import largest_pool
+from sweepstone.flows.fleet.members import largest_pool
 from sweepstone.flows.sweep import conduct
 from sweepstone.harness.catalog import builtin_problems
 from sweepstone.harness.cell import ALL_PRECISIONS
@@ -75,7 +75,5 @@ def run_adhoc(
         param=params.split() or None,
         **settings,
     )
-    with get_client(sync_client=True) as client:
-        pool = pool.strip() or largest_pool(client)
-    with deployed_run(plan, pool) as active:
+    with deployed_run(plan, pool.strip() or patiently(largest_pool)) as active:
         return conduct(active)[0]

@@ -1,34 +1,45 @@
 """This process as a client of one Prefect server."""
 
 import logging
+import re
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, TypeVar
 from uuid import UUID
 
 import httpx
-from prefect.client.orchestration import get_client
+from prefect.client.orchestration import SyncPrefectClient, get_client
 from prefect.events.worker import EventsWorker
+from prefect.exceptions import PrefectException
 from prefect.logging.configuration import ensure_logging_setup
 from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
 from prefect.settings import (
     PREFECT_API_AUTH_STRING,
     PREFECT_API_URL,
+    PREFECT_CLIENT_MAX_RETRIES,
     PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY,
+    PREFECT_FLOWS_HEARTBEAT_FREQUENCY,
     get_current_settings,
     temporary_settings,
 )
 
+from sweepstone.dispatch.cluster import Unreachable
 from sweepstone.errors import SweepstoneError
 from sweepstone.flows.server.address import Server
 from sweepstone.redaction import redact
+
+T = TypeVar("T")
 
 # The wait for task runs to be recorded ends when their count has stood still for this long.
 _STALLED_S = 60.0
 _STALLED_AFTER_INTERRUPT_S = 3.0
 _FLUSH_S = 120.0
+# The most objects that the server returns for one query.
+_PAGE = 200
+
+_clients: dict[str | None, SyncPrefectClient] = {}
 
 
 @contextmanager
@@ -37,6 +48,7 @@ def connected(server: Server) -> Iterator[None]:
     updates: dict[Any, Any] = {
         PREFECT_API_URL: server.api_url,
         PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY: False,
+        PREFECT_FLOWS_HEARTBEAT_FREQUENCY: 30,
     }
     if server.auth_string:
         updates[PREFECT_API_AUTH_STRING] = server.auth_string
@@ -56,20 +68,60 @@ def flush() -> None:
             pool.submit(service.drain_all, timeout=_FLUSH_S)
 
 
-def server_problem() -> str | None:
-    """Why the current server cannot be used. It asks once: Prefect's client would try for a minute."""
-    api = get_current_settings().api
-    where = f"the Prefect server at {redact(str(api.url))}"
-    with get_client(sync_client=True) as client:
-        request = client._client.build_request("POST", "/flows/count", json={}, timeout=120)
+@contextmanager
+def asking() -> Iterator[SyncPrefectClient]:
+    """For loops that ride out an outage themselves. Prefect's own retries would block them for a minute."""
+    url = get_current_settings().api.url
+    with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}):
+        if url not in _clients:  # Making one takes longer than most requests.
+            _clients[url] = get_client(sync_client=True).__enter__()
         try:
-            status = httpx.Client.send(client._client, request).status_code
-        except httpx.HTTPError as error:
+            yield _clients[url]
+        except (httpx.HTTPError, PrefectException) as error:
+            response = getattr(error, "response", None)
+            if response is None or response.status_code != httpx.codes.TOO_MANY_REQUESTS:
+                raise Unreachable from error
+            after = response.headers.get("Retry-After", "")
+            raise Unreachable(float(after) if re.fullmatch(r"[1-9]\d*(\.\d*)?", after) else 5.0) from error
+
+
+def patiently(call: Callable[[], T]) -> T:
+    """Try for up to a minute."""
+    deadline = time.monotonic() + 60
+    while True:
+        try:
+            return call()
+        except Unreachable as trouble:
+            if time.monotonic() > deadline and not trouble.wait_s:
+                raise SweepstoneError(f"the Prefect server does not answer: {trouble.__cause__}") from None
+            time.sleep(trouble.wait_s or 1)
+
+
+def read_all(kind: Any, condition: dict[str, Any], **query: Any) -> list[dict[str, Any]]:
+    """Every page of the server's objects of a kind, such as `flow_runs`, that meet a filter."""
+    found: list[dict[str, Any]] = []
+    with asking() as client:
+        while not found or len(found) % _PAGE == 0:
+            asked = {kind: condition, "limit": _PAGE, "offset": len(found), **query}
+            if not (page := client.request("POST", f"/{kind}/filter", json=asked).json()):  # type: ignore[arg-type]
+                break
+            found += page
+    return found
+
+
+def server_problem() -> str | None:
+    """Why the current server cannot be used."""
+    where = f"the Prefect server at {redact(str(get_current_settings().api.url))}"
+    try:
+        with asking() as client:
+            client.request("POST", "/flows/count", json={})
+    except Unreachable as trouble:
+        if not isinstance(error := trouble.__cause__, httpx.HTTPStatusError):
             return f"{where} does not answer ({error}). Start it, or unset PREFECT_API_URL."
-    if status == httpx.codes.UNAUTHORIZED:
-        return f"{where} refuses us. Set PREFECT_API_AUTH_STRING to its auth string."
-    if status == httpx.codes.NOT_FOUND:
-        return f"{where} has no API there. The address usually ends in /api."
+        if error.response.status_code == httpx.codes.UNAUTHORIZED:
+            return f"{where} refuses us. Set PREFECT_API_AUTH_STRING to its auth string."
+        if error.response.status_code == httpx.codes.NOT_FOUND:
+            return f"{where} has no API there. The address usually ends in /api."
     return None
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from prefect import get_run_logger
+from prefect.artifacts import create_link_artifact
 from prefect.client.orchestration import get_client
 from prefect.runtime import flow_run
 
@@ -36,4 +37,6 @@ def deployed_run(
     if not origin:
         with get_client(sync_client=True) as client:
             client.set_flow_run_name(flow_run.id, f"{active.run.sweep} {active.run.run_id}")
+        if not begun:
+            create_link_artifact(f"/report/{active.run.run_id}", "Open the report", description="The report")
     return active

@@ -1,28 +1,47 @@
 """The nightly flow: run a deployed sweep, confirm what looks slower, publish the findings."""
 
 from contextlib import suppress
+from datetime import UTC, datetime
 from typing import Any
+from uuid import UUID
+from zoneinfo import ZoneInfo
 
+from cronsim import CronSim
+from filelock import FileLock, Timeout
 from prefect import flow
-from prefect.client.orchestration import SyncPrefectClient, get_client
+from prefect.client.orchestration import get_client
 from prefect.client.schemas.objects import State
-from prefect.states import Completed, Failed
+from prefect.client.schemas.schedules import CronSchedule
+from prefect.runtime import flow_run
+from prefect.states import Cancelled, Completed, Failed
 
 from sweepstone.active_run import stored_plan, with_sides
 from sweepstone.analysis.proof import to_confirm
+from sweepstone.dispatch import packing
 from sweepstone.errors import SweepstoneError
+from sweepstone.flows.connection import patiently
 from sweepstone.flows.deployed import deployed_run
-from sweepstone.flows.fleet import parcels
-from sweepstone.flows.fleet.mail import Mailbox
+from sweepstone.flows.fleet.deployments import deployed_messages
 from sweepstone.flows.sweep import conduct
 from sweepstone.hashes import short_hash
-from sweepstone.paths import store_dir
+from sweepstone.paths import home_dir, store_dir
 from sweepstone.sweep import Plan
 from sweepstone.tasks.findings import check_night, notify, publish_findings, refresh_report
 
 
-def deployed_mailbox(client: SyncPrefectClient, sweep: str) -> Mailbox:
-    return Mailbox(client, f"deployed-{short_hash(sweep)}")
+def _is_overtaken() -> bool:
+    """Whether the next scheduled run is due already. One that had begun goes on, so that nothing is lost."""
+    with get_client(sync_client=True) as client:
+        run = client.read_flow_run(UUID(flow_run.id))
+        if not (run.auto_scheduled and run.deployment_id and run.expected_start_time) or run.run_count > 1:
+            return False
+        schedules = [entry.schedule for entry in client.read_deployment(run.deployment_id).schedules]
+    return any(
+        next(CronSim(cron.cron, run.expected_start_time.astimezone(ZoneInfo(cron.timezone or "UTC"))))
+        <= datetime.now(UTC)
+        for cron in schedules
+        if isinstance(cron, CronSchedule)
+    )
 
 
 @flow(name="nightly", persist_result=False)
@@ -33,9 +52,21 @@ def run_nightly(sweep: str, pool: str) -> State[Any]:
         sweep: The name of a sweep that `sweepstone deploy` has sent.
         pool: The work pool that measures it.
     """
-    with get_client(sync_client=True) as client:
+    if _is_overtaken():
+        return Cancelled(
+            name="Missed", message="`sweepstone up` was not running, and the next run is due already"
+        )
+    try:  # A lock of the kernel's ends with its process, where one of the server's would leak.
+        held = FileLock(home_dir() / f"night-{short_hash(sweep)}.lock").acquire(timeout=0)
+    except Timeout:
+        return Cancelled(name="Missed", message="the run before it is still going")
+    with held:
         # Its files are kept in the store, where `rerun` will need them.
-        plan = parcels.receive_sweep(deployed_mailbox(client, sweep), store_dir() / "sweeps")
+        plan = patiently(lambda: packing.receive_sweep(deployed_messages(sweep), store_dir() / "sweeps"))
+        return _night(plan, pool)
+
+
+def _night(plan: Plan, pool: str) -> State[Any]:
     with deployed_run(plan, pool) as night:
         state, _ = conduct(night)
     if state.is_cancelled():

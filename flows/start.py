@@ -53,7 +53,7 @@ def start_flow(active: ActiveRun, temporary: ServerProcess | None = None) -> Non
             temporary = stack.enter_context(server_process(TEMPORARY))
             server = temporary.server
         host = None
-        if not active.run.pool:
+        if not (active.run.pool or active.run.slurm):
             host = stack.enter_context(active.host())
             preparing = threading.Thread(target=_prepare_ahead, args=(active, host))
             preparing.start()
@@ -67,7 +67,7 @@ def start_flow(active: ActiveRun, temporary: ServerProcess | None = None) -> Non
         with connection.connected(server):
             if temporary:
                 temporary.give_way(19)
-            recorded = sweep.run_as_flow(active, host)
+            recorded = sweep.run_as_flow(active, host, is_watched=not temporary)
             if temporary and not connection.wait_until_recorded(*recorded, patient=not active.stop.is_set()):
                 active.listener.notice("Prefect did not record every task run. The store is complete.")
 

@@ -5,14 +5,18 @@ from pathlib import Path
 from typing import Any
 from uuid import UUID
 
-from prefect import flow
-from prefect.client.schemas.objects import State
+from prefect import Flow, flow
+from prefect.client.schemas.objects import FlowRun, State
+from prefect.flow_engine import run_flow
 from prefect.runtime import flow_run
-from prefect.states import Cancelled, Completed, Failed
+from prefect.states import Cancelled, Completed, Failed, Pending
 
 from sweepstone.active_run import ActiveRun, open_run
+from sweepstone.dispatch.dispatcher import dispatch
+from sweepstone.dispatch.slurm import run_on_slurm
 from sweepstone.errors import SweepstoneError
-from sweepstone.flows.cells import MAX_EDGES, run_groups
+from sweepstone.flows.cells import run_groups
+from sweepstone.flows.connection import asking, patiently
 from sweepstone.flows.watcher import wait_for_server, watched
 from sweepstone.report.markdown import tally
 from sweepstone.runners.host import Host
@@ -30,9 +34,11 @@ def conduct(active: ActiveRun, host: Host | None = None) -> tuple[State[Any], in
         stack.enter_context(stop_on_signals(active.stop))  # In place of Prefect's, which raises anywhere.
         stack.enter_context(watched(active))
         if active.run.pool:
-            from sweepstone.flows.fleet.dispatch import run_on_pool
+            from sweepstone.flows.fleet.pool import Pool
 
-            upstream = run_on_pool(active)[-MAX_EDGES:]
+            dispatch(active, Pool(active, active.run.pool))
+        elif active.run.slurm:
+            run_on_slurm(active)
         else:
             shard = Shard(host or stack.enter_context(active.host()), active.record, active.listener)
             groups = active.left_of(shard.host.groups(active.cells))
@@ -47,8 +53,11 @@ def conduct(active: ActiveRun, host: Host | None = None) -> tuple[State[Any], in
     return final(message=tally(active.statuses)), task_runs + 1
 
 
-def run_as_flow(active: ActiveRun, here: Host | None) -> tuple[UUID | None, int]:
-    """Carry out a run that is already open as a flow run. Returns its id and its number of tasks."""
+def run_as_flow(active: ActiveRun, here: Host | None, is_watched: bool) -> tuple[UUID | None, int]:
+    """Carry out a run that is already open as a flow run. Returns its id and its number of tasks.
+
+    One that `is_watched` in a UI gets a deployment, without which the UI cannot cancel it.
+    """
     flow_run_id, task_runs = None, 0
     failure: BaseException | None = None
 
@@ -65,8 +74,15 @@ def run_as_flow(active: ActiveRun, here: Host | None) -> tuple[UUID | None, int]
             raise
         return state
 
+    given = {
+        "sweep": active.run.sweep,
+        "run_id": active.run.run_id,
+        "host": host_name(),
+        "store": str(active.store),
+    }
     try:
-        launched_sweep(active.run.sweep, active.run.run_id, host_name(), str(active.store), return_state=True)
+        created = patiently(lambda: _cancellable(launched_sweep, given)) if is_watched else None
+        run_flow(launched_sweep, created, given, return_type="state")
     except Exception as error:
         if failure is None and not active.stop.is_set():
             if active.pending():
@@ -75,6 +91,17 @@ def run_as_flow(active: ActiveRun, here: Host | None) -> tuple[UUID | None, int]
     if failure:
         raise failure
     return flow_run_id, task_runs
+
+
+def _cancellable(launched: Flow[..., Any], given: dict[str, str]) -> FlowRun:
+    from sweepstone.flows.fleet.deployments import LAUNCHER_TAG, notice_lost_launchers, register
+
+    notice_lost_launchers()
+    deployment = register(launched, "from the command line", None)
+    with asking() as client:
+        return client.create_flow_run_from_deployment(
+            deployment, parameters=given, state=Pending(), tags=[LAUNCHER_TAG]
+        )
 
 
 def _literal(name: str) -> str:

@@ -12,6 +12,7 @@ from prefect.artifacts import create_progress_artifact, update_progress_artifact
 from prefect.client.orchestration import get_client
 from prefect.exceptions import PrefectException
 from prefect.runtime import flow_run
+from prefect.states import Running
 
 from sweepstone.active_run import ActiveRun
 from sweepstone.flows.connection import server_problem
@@ -31,12 +32,18 @@ class _Watcher:
 
     def watch(self) -> None:
         while not self.ended.wait(POLL_S):
+            if self.active.writer.is_cancelled:
+                self.active.listener.notice("Cancelled with `sweepstone cancel`")
+                self.active.stop.set()
+                return
             with suppress(httpx.HTTPError, PrefectException), get_client(sync_client=True) as client:
                 state = client.read_flow_run(self.flow_run_id).state
                 if state and (state.is_cancelling() or state.is_cancelled()):
                     self.active.listener.notice("Cancelled in Prefect")
                     self.active.stop.set()
                     return
+                if state and state.is_crashed():  # An outage kept our heartbeats from the server.
+                    client.set_flow_run_state(self.flow_run_id, Running(), force=True)
                 self.publish()
 
     def publish(self) -> None:

@@ -1,59 +1,88 @@
-"""Registering flows with the server."""
+"""Registering flows, their schedules and one automation with the server."""
 
 import re
 from contextlib import suppress
+from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
 from prefect import Flow
-from prefect.client.orchestration import SyncPrefectClient
+from prefect.automations import AutomationCore, ChangeFlowRunState, EventTrigger, Posture
 from prefect.client.schemas.actions import DeploymentScheduleCreate, WorkPoolCreate
+from prefect.client.schemas.objects import StateType
 from prefect.client.schemas.schedules import CronSchedule
-from prefect.exceptions import ObjectAlreadyExists
+from prefect.exceptions import ObjectAlreadyExists, ObjectNotFound
+from prefect.workers.process import ProcessWorker
 
-from sweepstone.flows.fleet import parcels
-from sweepstone.flows.fleet.roster import CONTROL_POOL
-from sweepstone.flows.fleet.worker import FlowWorker
-from sweepstone.flows.nightly import deployed_mailbox, run_nightly
+from sweepstone.dispatch import packing
+from sweepstone.flows.connection import asking
+from sweepstone.flows.fleet.members import CONTROL_POOL
+from sweepstone.flows.fleet.messages import ArtifactMessages
+from sweepstone.hashes import short_hash
 from sweepstone.sweep.model import Plan, Schedule
 
+LAUNCHER_TAG = "sweepstone-launcher"
 
-def register(client: SyncPrefectClient, flow: Flow[..., Any], name: str, pool: str, **details: Any) -> UUID:
+
+def register(flow: Flow[..., Any], name: str, pool: str | None, **details: Any) -> UUID:
     """Create or update a deployment. Its entry point is a module, so workers need no checkout."""
-    return client.create_deployment(
-        client.create_flow(flow),
-        name,
-        work_pool_name=pool,
-        entrypoint=f"{flow.fn.__module__}.{flow.fn.__name__}",
-        description=flow.description,
-        parameter_openapi_schema=flow.parameters.model_dump_for_openapi(),
-        enforce_parameter_schema=True,
-        **details,
-    )
-
-
-def deploy_sweep(client: SyncPrefectClient, plan: Plan, pool: str, schedule: Schedule | None) -> str:
-    """Send a sweep with its files to the server, in place of any of that name. Returns the deployment's."""
-    template = FlowWorker.get_default_base_job_template()
-    with suppress(ObjectAlreadyExists):
-        client.create_work_pool(
-            WorkPoolCreate(name=CONTROL_POOL, type=FlowWorker.type, base_job_template=template)
+    with asking() as client:
+        return client.create_deployment(
+            client.create_flow(flow),
+            name,
+            work_pool_name=pool,
+            entrypoint=f"{flow.fn.__module__}.{flow.fn.__name__}",
+            description=flow.description,
+            parameter_openapi_schema=flow.parameters.model_dump_for_openapi(),
+            enforce_parameter_schema=True,
+            **details,
         )
-    mailbox = deployed_mailbox(client, plan.name)
-    outdated = mailbox.artifact_ids()
-    parcels.send_sweep(mailbox, plan)
-    mailbox.discard(outdated)
 
-    name = re.sub(r"[/%&<>]", "-", plan.name)
-    crons = [CronSchedule(cron=schedule.cron, timezone=schedule.timezone)] if schedule else []
-    register(
-        client,
-        run_nightly,
-        name,
-        CONTROL_POOL,
-        parameters={"sweep": plan.name, "pool": pool},
-        schedules=[DeploymentScheduleCreate(schedule=cron, active=True) for cron in crons],
-        paused=False,
-        version=plan.fingerprint[:12],
+
+def deployed_messages(sweep: str) -> ArtifactMessages:
+    return ArtifactMessages(f"deployed-{short_hash(sweep)}")
+
+
+def deploy_sweep(flow: Flow[..., Any], plan: Plan, pool: str, schedule: Schedule | None) -> tuple[str, str]:
+    """Replace the sweep of this name, and leave what an operator set. Returns its name, and when it runs."""
+    name, template = re.sub(r"[/%&<>]", "-", plan.name), ProcessWorker.get_default_base_job_template()
+    with asking() as client:
+        with suppress(ObjectAlreadyExists):
+            client.create_work_pool(
+                WorkPoolCreate(name=CONTROL_POOL, type="process", base_job_template=template)
+            )
+        try:
+            earlier = client.read_deployment_by_name(f"{flow.name}/{name}")
+            paused, kept = earlier.paused, [(entry.schedule, entry.active) for entry in earlier.schedules]
+        except ObjectNotFound:
+            paused, kept = False, []
+    is_active = not kept or any(active for _, active in kept)
+    if schedule:
+        kept = [(CronSchedule(cron=schedule.cron, timezone=schedule.timezone), is_active)]
+    packing.send_sweep(deployed_messages(plan.name), plan)
+    schedules = [DeploymentScheduleCreate(schedule=when, active=active) for when, active in kept]
+    details = {"parameters": {"sweep": plan.name, "pool": pool}, "version": plan.fingerprint[:12]}
+    register(flow, name, CONTROL_POOL, schedules=schedules, paused=paused, **details)
+    when = "on its earlier schedule" if kept else "when it is started in the UI"
+    when = f'at "{schedule.cron}" in {schedule.timezone}' if schedule else when
+    return f"{flow.name}/{name}", when + (". It is still paused" if paused or not is_active else "")
+
+
+def notice_lost_launchers() -> None:
+    """Have the server end a launcher's flow run when its heartbeats stop."""
+    trigger = EventTrigger(
+        after={"prefect.flow-run.heartbeat"},
+        expect={"prefect.flow-run.*"},
+        match={"prefect.resource.id": "prefect.flow-run.*"},
+        match_related={"prefect.resource.id": f"prefect.tag.{LAUNCHER_TAG}"},
+        for_each={"prefect.resource.id"},
+        posture=Posture.Proactive,
+        within=timedelta(seconds=100),
     )
-    return f"{run_nightly.name}/{name}"
+    message = (
+        "Its launcher is gone. `sweepstone run --resume` collects what its shards finished, and goes on."
+    )
+    crash = ChangeFlowRunState(name="Crashed", state=StateType.CRASHED, message=message, force=False)
+    with asking() as client:
+        if not client.read_automations_by_name(LAUNCHER_TAG):
+            client.create_automation(AutomationCore(name=LAUNCHER_TAG, trigger=trigger, actions=[crash]))

@@ -1,26 +1,30 @@
 """What `up`, `worker` and `deploy` do."""
 
-import asyncio
 import os
+import re
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
+from sweepstone.devices import kinds as device_kinds
+from sweepstone.devices.kind import Device
+from sweepstone.dispatch.cluster import Unreachable
+from sweepstone.dispatch.this_host import gpus_by_kind, hardware_here, runner_here
+from sweepstone.environments.engine import engine_problem
 from sweepstone.errors import InputError, Notify, SweepstoneError
-from sweepstone.flows.server.address import TELEMETRY_OFF, Server, announced
+from sweepstone.flows.server.address import TELEMETRY_OFF, announced
 from sweepstone.flows.server.process import server_process
 from sweepstone.flows.server.same_origin import is_loopback
 from sweepstone.flows.start import configured_server
-from sweepstone.paths import home_dir
+from sweepstone.paths import home_dir, store_name
 from sweepstone.runners.rows import host_name
 from sweepstone.stopping import Stopped, stop_on_signals
 from sweepstone.store.format import prepare
 from sweepstone.sweep.model import Plan, Runner, Schedule
 
-if TYPE_CHECKING:
-    from sweepstone.flows.fleet.worker import FlowWorker
+MAX_RUNS = 8
 
 
 def _server_settings(port: int, database_url: str | None) -> dict[str, str]:
@@ -62,7 +66,7 @@ def up(
             f"whoever reaches the server can run code on the workers, so {host} needs a password. "
             "Set PREFECT_API_AUTH_STRING=USER:PASSWORD here and on each worker."
         )
-    settings = _server_settings(port, database_url) | TELEMETRY_OFF
+    settings = _server_settings(port, database_url) | TELEMETRY_OFF | {"SWEEPSTONE_STORE": str(store)}
     prepare(store)
     stop = threading.Event()
     with (
@@ -70,82 +74,148 @@ def up(
         stop_on_signals(stop),
         announced() as announce,
         server_process(settings, host, port, auth_string) as process,
+        ExitStack() as stack,
     ):
         notify("Starting the Prefect server")
-        from sweepstone.flows.fleet.control_worker import ControlWorker
-        from sweepstone.flows.fleet.roster import DEFAULT_POOL
-        from sweepstone.flows.fleet.shard_worker import shard_workers
+        from sweepstone.flows.connection import connected, patiently
+        from sweepstone.flows.fleet.members import CONTROL_POOL, DEFAULT_POOL
+        from sweepstone.flows.fleet.worker import start_worker
 
         process.wait_until_ready(stop)
         process.keep_alive(stop, notify)
+        stack.enter_context(connected(server := process.server))
+        patiently(_resume_conducted_runs)
+        variables = {"SWEEPSTONE_STORE": str(store), "SWEEPSTONE_GRACE_S": "0"}
+        _wait(
+            start_worker(CONTROL_POOL, "control", "default", MAX_RUNS, variables, lambda: True, notify), stop
+        )
+        patiently(_register_form)
+        if with_worker:
+            _measure_for(DEFAULT_POOL, host_name(), runner, stack, stop, notify)
+            process.give_way(10)  # Any lower, and it could not answer while a cell takes every core.
+        announce(server)
+        print(f"Sweepstone is up at {server.api_url.removesuffix('/api')}/v2", flush=True)
+        reachable = server.api_url.replace("127.0.0.1", host_name()) if host == "0.0.0.0" else server.api_url
+        notify(f"Results go to {store_name(store)}.")
+        notify(f"Workers join with PREFECT_API_URL={reachable}")
+        stop.wait()
 
-        def ready() -> None:
-            if with_worker:
-                process.give_way(10)  # Any lower, and it could not answer while a cell takes every core.
-            announce(process.server)
-            print(f"Sweepstone is up at {process.server.api_url.removesuffix('/api')}", flush=True)
-            reachable = (
-                process.server.api_url.replace("127.0.0.1", host_name()) if host == "0.0.0.0" else None
-            )
-            notify(f"Results go to {store}.")
-            notify(f"Workers join with PREFECT_API_URL={reachable or process.server.api_url}")
 
-        def workers() -> "list[FlowWorker]":
-            local = shard_workers(DEFAULT_POOL, host_name(), runner, notify) if with_worker else []
-            return [*local, ControlWorker(store, notify)]
+def _register_form() -> None:
+    from sweepstone.flows.adhoc import run_adhoc
+    from sweepstone.flows.fleet.deployments import register
+    from sweepstone.flows.fleet.members import CONTROL_POOL
 
-        _serve(process.server, workers, stop, ready)
+    register(run_adhoc, "adhoc", CONTROL_POOL)
 
 
-def _serve(
-    server: Server,
-    workers: Callable[[], "list[FlowWorker]"],
-    stop: threading.Event,
-    ready: Callable[[], None],
+def _resume_conducted_runs() -> None:
+    """Those that an earlier `up` left go on where they were, and collect what their shards have finished."""
+    from prefect.states import Cancelled, Scheduled, State
+
+    from sweepstone.flows.connection import asking, read_all
+    from sweepstone.flows.fleet.members import CONTROL_POOL
+
+    for run in read_all("flow_runs", {"state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}}}):
+        if run["work_pool_name"] == CONTROL_POOL:
+            again: State[Any] = Scheduled(name="Resuming", message="`sweepstone up` was restarted")
+            with asking() as client:
+                client.set_flow_run_state(
+                    run["id"], Cancelled() if run["state_type"] == "CANCELLING" else again, True
+                )
+
+
+def _wait(joined: threading.Event, stop: threading.Event) -> None:
+    while not joined.wait(0.1):
+        if stop.is_set():
+            raise Stopped
+
+
+def _measure_for(
+    pool: str, name: str, chosen: Runner | None, stack: ExitStack, stop: threading.Event, notify: Notify
 ) -> None:
-    from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
+    """A worker for each kind of GPU that this host has."""
+    from sweepstone.flows.fleet.members import Member
+    from sweepstone.flows.fleet.worker import start_worker
 
-    from sweepstone.flows.connection import connected
-    from sweepstone.flows.fleet.worker import serve_all
+    if chosen == "docker" and (problem := engine_problem()):
+        raise SweepstoneError(problem)
+    runner, kinds = runner_here(chosen, notify), gpus_by_kind()
 
-    with connected(server), temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 2}):
-        asyncio.run(serve_all(workers(), stop, ready))
+    def serve(own: str, gpus: list[Device]) -> None:
+        (hardware, slots), offered = hardware_here(gpus), None
+
+        def can_work() -> bool:
+            """Without its engine, a worker would turn every cell that it took into an error."""
+            nonlocal offered
+            problem = engine_problem() if runner == "docker" else None
+            if (now := 0 if problem or stop.is_set() else slots) != offered:
+                Member(pool, own, hardware, now).publish()
+                if problem or offered == 0:
+                    notify(f"{own}: {f'taking no work: {problem}' if problem else 'Docker is back'}")
+                offered = now
+            return bool(now)
+
+        def leave() -> None:
+            with suppress(Unreachable):
+                Member(pool, own, hardware, 0).publish()
+
+        variables = {"SWEEPSTONE_RUNNER": runner, "SWEEPSTONE_GRACE_S": "20"}
+        variables |= device_kinds()[gpus[0].kind].access(*gpus).variables if gpus else {}
+        stack.callback(leave)
+        _wait(start_worker(pool, own, hardware.queue, slots, variables, can_work, notify), stop)
+        devices = f"{slots} × {hardware.gpu}" if gpus else hardware.cpu
+        notify(f"{own} serves the pool {pool} with {devices}, in {runner}")
+
+    for number, gpus in enumerate(kinds, 1):
+        serve(f"{name}-{number}" if len(kinds) > 1 else name, gpus)
 
 
-def _required_server() -> Server:
+@contextmanager
+def required_server() -> Iterator[None]:
     os.environ.update(TELEMETRY_OFF)
     if not (server := configured_server()):
         raise SweepstoneError(
             "there is no server. Start `sweepstone up`, or set PREFECT_API_URL to its address."
         )
-    return server
+    from sweepstone.flows.connection import connected
+
+    try:
+        with connected(server):
+            yield
+    except Unreachable as trouble:
+        raise SweepstoneError(f"the Prefect server did not answer: {trouble.__cause__}") from None
+
+
+def _checked(kind: str, name: str) -> str:
+    if not re.fullmatch(r"\w[\w.@ -]{0,99}", name) or re.match("(?i)prefect|sweepstone-control$", name):
+        advice = "Use letters, digits, dots and dashes, and do not start with `prefect`."
+        raise InputError(f"{name!r} cannot name a {kind}. {advice}")
+    return name
 
 
 def work(pool: str | None, name: str | None, runner: Runner | None, notify: Notify) -> None:
-    server, stop = _required_server(), threading.Event()
-    with stop_on_signals(stop):
-        from sweepstone.flows.fleet.roster import DEFAULT_POOL, checked_name
-        from sweepstone.flows.fleet.shard_worker import shard_workers
-
-        names = checked_name("pool", pool or DEFAULT_POOL), checked_name("worker", name or host_name())
-        _serve(server, lambda: shard_workers(*names, runner, notify), stop, lambda: None)
+    names, stop = (
+        (_checked("pool", pool or "default"), _checked("worker", name or host_name())),
+        threading.Event(),
+    )
+    with suppress(Stopped), stop_on_signals(stop), required_server(), ExitStack() as stack:
+        _measure_for(*names, runner, stack, stop, notify)
+        stop.wait()
 
 
 def deploy(plan: Plan, pool: str | None, schedule: Schedule | None, notify: Notify) -> str:
     """Returns a sentence on what was deployed."""
-    server = _required_server()
-    from prefect.client.orchestration import get_client
+    with required_server():
+        from sweepstone.flows.fleet.deployments import deploy_sweep
+        from sweepstone.flows.fleet.members import largest_pool, live_members
+        from sweepstone.flows.nightly import run_nightly
 
-    from sweepstone.flows.connection import connected
-    from sweepstone.flows.fleet.deployments import deploy_sweep
-    from sweepstone.flows.fleet.roster import checked_name, largest_pool, live_members
-
-    with connected(server), get_client(sync_client=True) as client:
-        pool = checked_name("pool", pool or largest_pool(client))
-        name = deploy_sweep(client, plan, pool, schedule)
-        if not live_members(client, pool):
+        name, when = deploy_sweep(
+            run_nightly, plan, pool := _checked("pool", pool or largest_pool()), schedule
+        )
+        if not live_members(pool):
             notify(
                 f"The pool {pool} has no live worker yet. Start one with `sweepstone worker --pool {pool}`."
             )
-    when = f'at "{schedule.cron}" in {schedule.timezone}' if schedule else "when it is started in the UI"
     return f"Deployed {name}: {len(plan.cells):,} cells on the pool {pool}, {when}."

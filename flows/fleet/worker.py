@@ -1,155 +1,71 @@
-"""A Prefect worker that gives each flow run a child process, and takes them all down with it."""
+"""Prefect's process worker, inside `sweepstone worker` and `up`."""
 
 import asyncio
+import contextvars
+import itertools
 import os
-import subprocess
+import shlex
 import sys
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from time import monotonic
-from typing import Any, ClassVar
+from typing import Any
 
-from anyio.abc import TaskStatus
-from prefect.client.orchestration import SyncPrefectClient, get_client
-from prefect.client.schemas.objects import FlowRun
-from prefect.settings import get_current_settings
-from prefect.workers.base import BaseJobConfiguration, BaseVariables, BaseWorker, BaseWorkerResult
+import httpx
+from prefect.exceptions import PrefectException
+from prefect.workers.process import ProcessJobConfiguration, ProcessWorker
 
-from sweepstone.flows.fleet.client import UNREACHABLE
-from sweepstone.flows.server.address import TELEMETRY_OFF
+from sweepstone.dispatch.cluster import Unreachable
+from sweepstone.errors import Notify
 
 # Each poll costs the server about 0.1 s of CPU, perhaps beside a cell that is being timed.
 POLL_S = 5.0
 HEARTBEAT_S = 10
 
 
-class FlowWorker(BaseWorker[BaseJobConfiguration, BaseVariables, BaseWorkerResult]):
-    type = "sweepstone"
-    job_configuration = BaseJobConfiguration
-    job_configuration_variables = BaseVariables
-    _description = "Runs Sweepstone's flows. Start one with `sweepstone worker`."
+def start_worker(
+    pool: str,
+    name: str,
+    queue: str,
+    slots: int,
+    variables: dict[str, str],
+    can_work: Callable[[], bool],
+    notify: Notify,
+) -> threading.Event:
+    """It serves from a thread until the process ends. The event is set once it has joined the pool."""
 
-    #: How long a flow may take to wind up once its worker is gone.
-    grace_s: ClassVar[float] = 0.0
+    class Configuration(ProcessJobConfiguration):
+        def prepare_for_flow_run(self, *arguments: Any, **keywords: Any) -> None:
+            self.command = shlex.join([sys.executable, "-P", "-m", "sweepstone.flows.fleet.execute"])
+            self.env = {**self.env, **variables, "SWEEPSTONE_WORKER_PID": str(os.getpid())}
+            # A flow's orphan that held the worker's pipe open would block it.
+            self.stream_output = False
+            super().prepare_for_flow_run(*arguments, **keywords)
 
-    def __init__(self, pool: str, name: str, slots: int, queue: str, notify: Callable[[str], None]) -> None:
-        super().__init__(
-            pool, [queue], name, prefetch_seconds=0, limit=slots, heartbeat_interval_seconds=HEARTBEAT_S
-        )
-        self.notify = notify
-        self._children: set[asyncio.subprocess.Process] = set()
-        self._stopping = False
-        self._beat_s = self._next_poll_s = monotonic()
-        self.joined = asyncio.Event()
-
-    @classmethod
-    def __dispatch_key__(cls) -> str:
-        return f"{cls.type}-{cls.__name__}"  # Prefect registers one class per key.
-
-    def join(self, client: SyncPrefectClient) -> None:
-        """Called once the pool exists, and again if the server refused it."""
-
-    def leave(self, client: SyncPrefectClient) -> None:
-        """Called before the running flows are stopped."""
-
-    async def with_client(self, work: Callable[[SyncPrefectClient], None]) -> None:
-        def call() -> None:
-            with get_client(sync_client=True) as client:
-                work(client)
-
-        await asyncio.to_thread(call)
-
-    async def can_work(self) -> bool:
-        return True
-
-    async def run(
-        self,
-        flow_run: FlowRun,
-        configuration: BaseJobConfiguration,
-        task_status: TaskStatus[int] | None = None,
-    ) -> BaseWorkerResult:
-        return await self.execute(flow_run, {}, task_status)
-
-    async def execute(
-        self, flow_run: FlowRun, variables: dict[str, str], task_status: TaskStatus[int] | None
-    ) -> BaseWorkerResult:
-        api = get_current_settings().api
-        server = {"PREFECT_API_URL": str(api.url), "PREFECT__FLOW_RUN_ID": str(flow_run.id)}
-        if api.auth_string:
-            server["PREFECT_API_AUTH_STRING"] = api.auth_string.get_secret_value()
-        command = [sys.executable, "-P", "-m", "sweepstone.flows.fleet.execute", str(self.grace_s)]
-        # No pipe for its output: an orphan that held one open would block the worker.
-        child = await asyncio.create_subprocess_exec(
-            *command,
-            env={**os.environ, **TELEMETRY_OFF, **server, **variables},
-            stdin=subprocess.PIPE,
-            process_group=0,
-        )
-        self._children.add(child)
-        self.notify(f"{self.name}: started {flow_run.name}")
-        if task_status:
-            task_status.started(child.pid)
-        try:
-            code = await child.wait()
-        finally:
-            self._children.discard(child)
-            self._poll_soon()
-        self.notify(f"{self.name}: ended {flow_run.name}")
-        # What a stopping worker cuts short is taken up again by its launcher, or by the next `up`.
-        return BaseWorkerResult(
-            identifier=str(child.pid), status_code=0 if self._stopping and not self.grace_s else code
-        )
-
-    async def serve(self, stop: threading.Event) -> None:
+    async def serve() -> None:
         """Prefect's own loop gives up on a server after some minutes. This one keeps waiting."""
-        async with self:
-            reachable = True
-            while not stop.is_set():
-                self._next_poll_s = monotonic() + POLL_S
-                step = asyncio.ensure_future(self._step())
-                while not stop.is_set() and (not step.done() or monotonic() < self._next_poll_s):
-                    await asyncio.sleep(0.25)
-                if step.done() and step.result() != reachable:
-                    reachable = step.result()
-                    self.notify(f"{self.name}: the server {'is back' if reachable else 'does not answer'}")
-                step.cancel()
-            self._stopping = True
-            with suppress(*UNREACHABLE, TimeoutError):
-                await asyncio.wait_for(self.with_client(self.leave), 5)
-            for child in self._children:
-                assert child.stdin
-                child.stdin.close()
+        worker = ProcessWorker(pool, [queue], name, 0, limit=slots, heartbeat_interval_seconds=HEARTBEAT_S)
+        worker.job_configuration, answered = Configuration, True
+        async with worker:
+            for poll in itertools.count():
+                was_answered, answered, free = answered, False, worker.limiter.available_tokens
+                with suppress(httpx.HTTPError, PrefectException, Unreachable):
+                    if poll % 2 == 0 or not joined.is_set():
+                        await worker.sync_with_backend()
+                    if await asyncio.to_thread(can_work) and free:
+                        for run in await worker.get_and_submit_flow_runs():
+                            notify(f"{name}: starting {run.name}")
+                    joined.set()
+                    answered = True
+                if answered != was_answered:
+                    notify(f"{name}: the server {'is back' if answered else 'does not answer'}")
+                # A slot that comes free, or a run that another worker won, is worth a poll at once.
+                free = worker.limiter.available_tokens
+                for _ in range(int(POLL_S / 0.5)):
+                    await asyncio.sleep(0.5)
+                    if worker.limiter.available_tokens > free:
+                        break
 
-    def _poll_soon(self) -> None:
-        self._next_poll_s = monotonic() + 1
-
-    async def _step(self) -> bool:
-        try:
-            if monotonic() - self._beat_s > HEARTBEAT_S - POLL_S / 2:
-                self._beat_s = monotonic()
-                await self.sync_with_backend()
-            if not self.joined.is_set():
-                await self.with_client(self.join)
-                self.joined.set()
-            if (
-                self.limiter.available_tokens
-                and await self.can_work()
-                and await self.get_and_submit_flow_runs()
-            ):
-                self._poll_soon()  # Another worker may win that run, and more may be waiting.
-        except UNREACHABLE:
-            return False
-        return True
-
-
-async def serve_all(workers: list[FlowWorker], stop: threading.Event, ready: Callable[[], Any]) -> None:
-    """Start workers one after another, since SQLite does not like them creating a pool at once."""
-    async with asyncio.TaskGroup() as group:
-        for worker in workers:
-            group.create_task(worker.serve(stop))
-            while not worker.joined.is_set():
-                if stop.is_set():
-                    return
-                await asyncio.sleep(0.1)
-        ready()
+    joined = threading.Event()
+    threading.Thread(target=contextvars.copy_context().run, args=[asyncio.run, serve()], daemon=True).start()
+    return joined

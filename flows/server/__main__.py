@@ -10,6 +10,7 @@ from pathlib import Path
 from filelock import FileLock
 
 from sweepstone.flows.server.busy_database import RetryWhenBusy
+from sweepstone.flows.server.reports import WithReports
 from sweepstone.flows.server.same_origin import SameOriginOnly
 
 
@@ -45,7 +46,9 @@ def main() -> None:
     if own_database:
         _migrate_sqlite(Path(os.environ["PREFECT_HOME"]))
     loopback_only = not os.environ.get("PREFECT_SERVER_API_AUTH_STRING")
-    app = SameOriginOnly(RetryWhenBusy(create_app()), loopback_only)
+    is_temporary = "SWEEPSTONE_TEMPORARY_SERVER" in os.environ
+    api = RetryWhenBusy(create_app(ephemeral=is_temporary, final=True))
+    app = SameOriginOnly(api if is_temporary else WithReports(api), loopback_only)
     config = uvicorn.Config(
         app, log_level="warning", lifespan="on", timeout_graceful_shutdown=2, timeout_keep_alive=30
     )

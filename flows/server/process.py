@@ -34,7 +34,7 @@ _BATCHED_RECORDING = {
 # A temporary server only records runs, with their states, logs and artifacts. The event feed and automations
 # would be over a third of its work, which it does beside the cell that is being timed.
 TEMPORARY = {
-    "PREFECT__SERVER_EPHEMERAL": "1",
+    "SWEEPSTONE_TEMPORARY_SERVER": "1",
     "PREFECT_SERVER_UI_ENABLED": "false",
     "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_ENABLED": "false",
     "PREFECT_SERVER_SERVICES_TRIGGERS_ENABLED": "false",
@@ -131,7 +131,6 @@ def server_process(
     auth = {"PREFECT_SERVER_API_AUTH_STRING": auth_string} if auth_string else {}
     settings = {
         "PREFECT_HOME": str(home),
-        "PREFECT__SERVER_FINAL": "1",
         **TELEMETRY_OFF,
         **_BATCHED_RECORDING,
     }

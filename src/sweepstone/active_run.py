@@ -67,9 +67,10 @@ class ActiveRun:
         origin: str | None = None,
         only: Sequence[str] | None = None,
         source: dict[str, Any] | None = None,
+        slurm: dict[str, Any] | None = None,
     ) -> Self:
         now, existing = datetime.now(UTC), Store(store)
-        while existing.has_run(run_id := new_run_id(now)):
+        while existing.has_run(run_id := new_run_id(now, shared=bool(existing.mirror))):
             pass
         file = (source or {}).get("file")
         if file or plan.digests:
@@ -85,19 +86,20 @@ class ActiveRun:
             only=None if only is None else list(only),
             pool=pool,
             source=source,
+            slurm=slurm,
             sweep_file=keep(store, Path(file)) if file else None,
             files={name: keep(store, plan.folder / name) for name in plan.digests},
         )
         return cls(plan, store, run)
 
     @classmethod
-    def resumed(cls, store: Store, run: Run, plan: Plan, pool: str | None = None) -> Self:
+    def resumed(cls, store: Store, run: Run, plan: Plan) -> Self:
         if plan.fingerprint != run.fingerprint:
             raise InputError(
                 f"cannot resume {run.run_id}: the sweep has changed since it started "
                 f"({_differences(run, plan)}). Undo the change, or start a new run."
             )
-        return cls(plan, store.path, dataclasses.replace(run, pool=pool or run.pool))
+        return cls(plan, store.path, run)
 
     @classmethod
     def rerun(cls, store: Store, run: Run, cell: str, pool: str | None = None) -> Self:
@@ -132,6 +134,10 @@ class ActiveRun:
                 if result.row["status"] == "ok":
                     self._ok.add(cell.cell_id)
                 self.listener.cell_finished(cell, result.row)
+
+    @property
+    def is_resumed(self) -> bool:
+        return not self._is_new
 
     @property
     def failures(self) -> int:
@@ -173,12 +179,15 @@ def open_run(
     resume: str | None,
     pool: str | None,
     notify: Notify = lambda message: None,
+    slurm: dict[str, Any] | None = None,
 ) -> ActiveRun:
     """The run that the arguments of `sweepstone run` ask for."""
+    if pool and slurm:
+        raise InputError("give either --pool or --slurm.")
     options = {name: value for name, value in options.items() if value is not None}
     if resume is None:
         plan = plan_sweep(sweep, notify=notify, **options)
-        return ActiveRun.new(plan, store_dir(store), pool, source=source_of(sweep, options))
+        return ActiveRun.new(plan, store_dir(store), pool, source=source_of(sweep, options), slurm=slurm)
     opened = Store(store)
     run = opened.resolve(resume)
     # The file is read again if it is still there, so that an edit is refused and not silently ignored.
@@ -192,7 +201,9 @@ def open_run(
         plan = plan_sweep(sweep, **options)
         if run.spec and "pairing" not in run.spec["measure"]:
             plan = plan_sweep(sweep, **options | _format_1_defaults(plan))
-    return ActiveRun.resumed(opened, run, plan, pool)
+    if pool or slurm:
+        run = dataclasses.replace(run, pool=pool, slurm=slurm)
+    return ActiveRun.resumed(opened, run, plan)
 
 
 def source_of(sweep: object, options: Mapping[str, Any]) -> dict[str, Any]:

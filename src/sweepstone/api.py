@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from sweepstone.active_run import Listener, open_run
+from sweepstone.dispatch.slurm_options import slurm_options
 from sweepstone.errors import InputError, unknown_name
 from sweepstone.flows.start import start_flow
 from sweepstone.store import Store
@@ -26,13 +27,16 @@ def run(
     store: str | os.PathLike[str] | None = None,
     resume: str | None = None,
     pool: str | None = None,
+    slurm: str | Mapping[str, Any] | None = None,
     **options: Any,
 ) -> "pd.DataFrame":
     """Run a sweep and return its cells. `options` are those of `sweepstone run`, as in `batch_size=[1, 8]`.
 
-    A failed cell is a row with its `status` and `reason`, not an exception.
+    A failed cell is a row with its `status` and `reason`, not an exception. `slurm` is a partition, or a dict
+    with `partition` and any of `gpus`, `time_min`, `account`, `cpus`, `memory` and `jobs`.
     """
-    with open_run(sweep, options, store, resume, pool) as active:
+    job = (slurm_options(slurm) if isinstance(slurm, str) else slurm_options(**slurm)) if slurm else None
+    with open_run(sweep, options, store, resume, pool, slurm=job) as active:
         active.listener = _Notices()
         start_flow(active)
     if active.stop.is_set():
@@ -46,7 +50,7 @@ def load(
     """The cells of every run in a store, or of one. `table` may also be `phases` or `samples`."""
     opened = Store(store)
     if not opened.exists:
-        raise InputError(f"there is no store at {opened.path}.")
+        raise InputError(f"there is no store at {opened.name}.")
     if table not in TABLES:
         raise InputError(unknown_name("table", table, TABLES))
     runs = [opened.resolve(run)] if run else opened.runs()

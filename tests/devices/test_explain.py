@@ -44,6 +44,7 @@ def ramp(to):
 @pytest.fixture(autouse=True)
 def eight_cores(monkeypatch):
     monkeypatch.setattr(flags, "host_cores", lambda: 8)
+    monkeypatch.setattr(flags, "_own_cores", lambda: 8)
 
 
 def test_rates_per_joule_follow_from_the_work_and_the_energy_of_a_step():
@@ -88,6 +89,8 @@ RAISED = [
     ("above_ceiling", {"ceiling": 20.0}, "ceiling of 20.0"),
     ("uneven", {"told": {"spikes": FLUSHES}, "time_mean_s": 2e-3}, "and the mean 0.002 s"),
     ("threads", {"told": {"cpu_use": [0.4, 0.1]}, "threads": 2}, "4.0 cores busy, but the row says 2"),
+    ("oversubscribed", {"threads": 6, "streams": 2}, "12 threads on 8 cores"),
+    ("launch_bound", {"device": "cuda", "device_time_s": 2e-4}, "20% of the wall time"),
     ("layout", {"told": {"lost_layout": ["inputs[1]"]}}, "inputs[1] reached the step as a dense copy"),
 ]
 

@@ -1,5 +1,6 @@
 """One server with a password, and two workers."""
 
+import json
 import random
 import signal
 import threading
@@ -63,7 +64,9 @@ def test_up_refuses_an_open_address_without_a_password(tmp_path):
     assert "needs a password" in sweepstone("up", "--host=0.0.0.0", cwd=tmp_path, expect=2).stderr
 
 
-@pytest.mark.parametrize("how", ["ui", pytest.param("ctrl-c", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "how", ["ui", *(pytest.param(how, marks=pytest.mark.slow) for how in ("ctrl-c", "cancel"))]
+)
 def test_cancelling_stops_the_shards(fleet, how):
     write_naps(fleet.folder / how, 4, nap_s=1000)
     run = fleet.start(how, "run", "sweep.yaml", "--pool=pair")
@@ -71,7 +74,15 @@ def test_cancelling_stops_the_shards(fleet, how):
     family = [process for worker in fleet.pair for process in worker.family()]
     if how == "ui":
         (launched,) = fleet.flow_runs(name={"like_": "naps"}, state={"type": {"any_": ["RUNNING"]}})
+        assert launched["deployment_id"], "the UI would not let it be cancelled"
         fleet.api(f"/flow_runs/{launched['id']}/set_state", {"state": {"type": "CANCELLING"}})
+    elif how == "cancel":
+        found = json.loads(
+            sweepstone("status", "--format=json", env=fleet.host("x"), cwd=fleet.folder).stdout
+        )
+        assert [entry["running"] for entry in found if entry["kind"] == "queue"] == [2]
+        run_id = next(entry["name"] for entry in found if entry["kind"] == "flow run").split()[1]
+        sweepstone("cancel", run_id, env=fleet.host("x"), cwd=fleet.folder)
     else:
         run.process.send_signal(signal.SIGINT)
     wait_until(lambda: not alive(family), 30, lambda: [process.cmdline() for process in alive(family)])
@@ -133,6 +144,41 @@ def test_a_night_confirms_a_regression_publishes_it_and_notifies(fleet, tmp_path
     )
     assert (fleet.store / "report.html").stat().st_size > 100_000
     sweepstone("check", "--store", fleet.store, expect=1)
+
+
+def test_deploying_again_keeps_a_schedule_and_its_pause(fleet, tmp_path):
+    write_naps(tmp_path, 1, nap_s=0)
+
+    def command(*words):
+        return sweepstone(*words, cwd=tmp_path, env=fleet.host("x")).stdout
+
+    command("deploy", "sweep.yaml", "--cron=0 2 1 1 *")
+    assert "paused" in command("schedules", "pause", "naps")
+    assert "on its earlier schedule. It is still paused" in command("deploy", "sweep.yaml")
+    found = json.loads(command("status", "--format=json"))
+    assert [(e["cron"], e["state"]) for e in found if e["kind"] == "schedule"] == [("0 2 1 1 *", "paused")]
+    assert {entry["name"] for entry in found if entry["kind"] == "worker"} == {"pair-1", "pair-2"}
+    assert command("schedules", "delete", "naps") == "No schedules.\n"
+
+
+@pytest.mark.slow
+def test_a_killed_launchers_run_is_marked_crashed_and_old_records_are_pruned(fleet):
+    write_naps(folder := fleet.folder / "killed", 1, nap_s=1000)
+    run = fleet.start("killed", "run", "sweep.yaml", "--runner=local")
+    (launched,) = wait_until(
+        lambda: fleet.flow_runs(name={"like_": "naps"}, state={"type": {"any_": ["RUNNING"]}})
+    )
+    wait_until(
+        lambda: (
+            cell_processes([run])
+            and fleet.api("/artifacts/count", {"flow_runs": {"id": {"any_": [launched["id"]]}}})
+        )
+    )
+    run.process.kill()
+    assert "--resume" in fleet.wait_for_end(launched["id"])["state"]["message"]
+    assert "--resume" in sweepstone("status", cwd=folder, env=fleet.host("killed")).stdout
+    sweepstone("prune", "records", "--older-than=0", "--yes", cwd=folder, env=fleet.host("killed"))
+    assert not fleet.flow_runs(id={"any_": [launched["id"]]})
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ from collections import Counter
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sweepstone.flows.fleet.mail import PART_CHARACTERS, pack, unpack
+from sweepstone.flows.fleet.messages import PART_CHARACTERS, pack, unpack
 from sweepstone.schedule.groups import groups_of
 from sweepstone.schedule.shards import SHORTEST_SHARD_S, Backlog, Hardware, History
 from sweepstone.sweep import plan_sweep
@@ -58,6 +58,6 @@ def test_new_cells_all_go_to_the_kind_with_the_most_gpus():
 
 
 @given(st.recursive(st.none() | st.text() | st.floats(allow_nan=False), st.lists, max_leaves=8))
-def test_letters_survive_packing(body):
+def test_messages_survive_packing(body):
     parts = pack(body)
     assert unpack(parts) == body and all(len(part) <= PART_CHARACTERS for part in parts)

@@ -17,7 +17,8 @@ MATRIX = {"framework": ["torch", "onnxruntime"], "problem": "pretrained"}
 TINY = """
 import sys, torch, transformers
 torch.manual_seed(0)
-config = transformers.GPT2Config(vocab_size=96, n_positions=32, n_embd=32, n_layer=1, n_head=2, initializer_range=0.2)
+sizes = dict(vocab_size=96, n_positions=32, n_embd=32, n_layer=1, n_head=2)
+config = transformers.GPT2Config(**sizes, initializer_range=0.2)
 transformers.GPT2LMHeadModel(config).save_pretrained(sys.argv[1])
 """
 

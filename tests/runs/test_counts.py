@@ -45,7 +45,7 @@ def filling(cell):
 
 @problem
 def reading(cell):
-    data = np.ones(2**14)
+    data = np.ones(2**15, cell.dtype)
     order = np.random.default_rng(0).permutation(len(data))[:2048]
     return lambda: data.take(order)
 """

@@ -10,12 +10,14 @@ from sweepstone.sweep import plan_sweep
 FRAMEWORK = """
     from sweepstone import Framework
 
-    Framework("einsum", package="opt-einsum", requirements=["opt-einsum==3.3.0"], wait=lambda result: print("waited"))
+    Framework(
+        "einsum", package="opt-einsum", requirements=["opt-einsum==3.3.0"], wait=lambda _: print("waited")
+    )
 """
 PROBLEM = """
     from sweepstone import Problem
 
-    square = Problem("square", inputs=lambda cell, rng: rng.normal(size=(8, 8)), reference=lambda cell, a: a @ a)
+    square = Problem("square", inputs=lambda _, rng: rng.normal(size=(8, 8)), reference=lambda _, a: a @ a)
 
     @square.on("einsum")
     def build(cell):

@@ -33,6 +33,10 @@ COMMANDS = {
     "up": "fleet:up",
     "worker": "fleet:worker",
     "deploy": "fleet:deploy",
+    "status": "operating:status",
+    "cancel": "operating:cancel",
+    "schedules": "operating:schedules",
+    "prune": "prune:prune",
 }
 
 

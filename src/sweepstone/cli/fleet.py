@@ -1,7 +1,9 @@
 """`sweepstone up`, `worker` and `deploy`."""
 
+import os
+import sys
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, cast
+from typing import TYPE_CHECKING, Annotated, NoReturn, cast
 
 import typer
 
@@ -31,6 +33,12 @@ def _runner(name: RunnerName | None) -> "Runner | None":
     return cast("Runner | None", name and name.value)
 
 
+def _leave() -> NoReturn:
+    """Prefect's worker would cancel its flow runs on the way out. They notice, and are taken up again."""
+    sys.stdout.flush()
+    os._exit(0)
+
+
 def up(
     port: Annotated[int, typer.Option(min=0, max=65535, help="0 picks a free one.")] = 4200,
     host: Annotated[str, typer.Option(help="Any other address needs PREFECT_API_AUTH_STRING.")] = "127.0.0.1",
@@ -48,6 +56,7 @@ def up(
     from sweepstone.flows.fleet import services
 
     services.up(store_dir(store), host, port, database, not no_worker, _runner(runner), note)
+    _leave()
 
 
 def worker(
@@ -61,6 +70,7 @@ def worker(
     from sweepstone.flows.fleet import services
 
     services.work(pool, name, _runner(runner), note)
+    _leave()
 
 
 def deploy(

@@ -9,6 +9,7 @@ from sweepstone.cli.console import note
 from sweepstone.cli.options import StoreOption
 from sweepstone.cli.results import Format, FormatOption, print_run
 from sweepstone.cli.sweep_options import sweep_options
+from sweepstone.errors import InputError
 
 if TYPE_CHECKING:
     from sweepstone.active_run import ActiveRun
@@ -17,6 +18,10 @@ if TYPE_CHECKING:
 PoolOption = Annotated[str | None, typer.Option(help="Run on the workers of this pool instead of here.")]
 
 SHOWN_CELLS = 200
+
+
+def _for_slurm(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, show_default=False, rich_help_panel="Slurm")
 
 
 @sweep_options
@@ -28,12 +33,26 @@ def run(
     pool: PoolOption = None,
     store: StoreOption = None,
     format: FormatOption = Format.table,
+    slurm: Annotated[str | None, _for_slurm("PARTITION", "Run in jobs of this Slurm partition.")] = None,
+    slurm_gpus: Annotated[str | None, _for_slurm("[TYPE:]N", "GPUs for each job.")] = None,
+    slurm_time: Annotated[int | None, _for_slurm("MINUTES", "Each job's time limit. Default: 60.")] = None,
+    slurm_account: Annotated[str | None, _for_slurm("NAME", "The account to charge.")] = None,
+    slurm_cpus: Annotated[int | None, _for_slurm("N", "Cores for each job.")] = None,
+    slurm_memory: Annotated[str | None, _for_slurm("SIZE", "Memory for each job, such as 32G.")] = None,
+    slurm_jobs: Annotated[int | None, _for_slurm("N", "The most jobs at once. Default: 4.")] = None,
 ) -> None:
     """Run a sweep: a YAML file, a bundled name, or options alone."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     from sweepstone.active_run import open_run
+    from sweepstone.dispatch.slurm_options import slurm_options
 
-    _carry_out(open_run(sweep, options, store, resume, pool, note), format)
+    asked = {"gpus": slurm_gpus, "time_min": slurm_time, "account": slurm_account, "cpus": slurm_cpus}
+    asked |= {"memory": slurm_memory, "jobs": slurm_jobs}
+    given: dict[str, Any] = {name: value for name, value in asked.items() if value is not None}
+    if given and not slurm:
+        raise InputError("the options for Slurm's jobs need --slurm PARTITION.")
+    job = slurm_options(slurm, **given) if slurm else None
+    _carry_out(open_run(sweep, options, store, resume, pool, note, job), format)
 
 
 def rerun(

@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import threading
+from contextlib import suppress
 from importlib import metadata
 from pathlib import Path
 
@@ -62,6 +63,8 @@ def ensure_project(
     )
     site = cache_dir() / "projects" / "builds" / name
     if site.exists():
+        with suppress(OSError):
+            os.utime(site)  # `prune` goes by when it was last used.
         return site
     shown = "the working tree" if revision == WORKING_TREE else short_revision(revision)
     with writing_cache():

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from sweepstone.analysis.standings import Ratios
 from sweepstone.devices.flags import ADVICE
+from sweepstone.paths import bucket_path, store_name
 from sweepstone.report import ranking, units
 from sweepstone.report.markdown import tally
 from sweepstone.store.records import FAILED_STATUSES, Row, Run
@@ -54,7 +55,10 @@ def results_lines(
     yield units.printable(f"Run {run.run_id} of {run.sweep}: {counts}. Stored in {_short(store)}"), "bold"
 
 
-def _short(path: Path) -> str:
+def _short(path: Path, within: str = "") -> str:
+    if bucket_path(path):
+        return f"{store_name(path)}/{within}".removesuffix("/")
+    path /= within
     return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
 
 
@@ -104,7 +108,7 @@ def _failures(run: Run, store: Path, rows: Sequence[Row]) -> Iterator[Line]:
         yield units.printable(f"{row['status']}: {units.cell_label(row)}"), "bold red"
         yield units.printable(f"  {row['reason']}"), ""
         if row["log"]:
-            yield f"  log:   {_short(store / row['log'])}", "dim"
+            yield f"  log:   {_short(store, row['log'])}", "dim"
         again = f"  rerun: sweepstone rerun {shlex.quote(run.run_id)} {row['cell_id']}{store_option(store)}\n"
         yield "" if run.kind == "import" else again, "dim"
 

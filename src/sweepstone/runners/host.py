@@ -55,6 +55,7 @@ class Host:
         run_id: str = "",
         worker: str | None = None,
         gpus: Sequence[Device] | None = None,
+        cores: int | None = None,
         notify: Notify = lambda message: None,
         stop: threading.Event | None = None,
     ) -> None:
@@ -66,7 +67,7 @@ class Host:
         self.gpus = (
             list(gpus) if gpus is not None else [gpu for gpu in visible if gpu.name == visible[0].name]
         )
-        self._cpu, self._cores, self._visible_gpus = cpu_device(), physical_cores(), len(visible)
+        self._cpu, self._cores, self._visible_gpus = cpu_device(), cores or physical_cores(), len(visible)
         self._cleanup = ExitStack()
         self._scratch = self._cleanup.enter_context(scratch_folder())
         most_alive = _most_alive(plan) if plan.settings.memory_limit else 1

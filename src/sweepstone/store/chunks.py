@@ -5,12 +5,14 @@ to the next. Each version therefore keeps the data of the one before it in place
 Parquet finds data by absolute offsets, so readers pass over the rest. A closed chunk is a plain file again.
 """
 
+import secrets
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import pyarrow as pa
 
+from sweepstone.paths import bucket_path
 from sweepstone.store.layout import chunk_path, file_stem, parquet_bytes, replace_file
 from sweepstone.store.schema import FORMAT_VERSION
 
@@ -32,7 +34,9 @@ def _serialised(table: pa.Table, offset: int) -> tuple[bytes, bytes]:
 class OpenChunk:
     def __init__(self, root: Path, name: str, run_id: str, existing: Sequence[Path]) -> None:
         self.root, self.name, self.run_id = root, name, run_id
-        self._begin(max((int(path.suffixes[-2][1:]) + 1 for path in existing), default=0))
+        # Two hosts may add to one run of a bucket, as imports of one day do, and must not pick one number.
+        first = time.time_ns() // 1000 * 1000 + secrets.randbelow(1000) if bucket_path(root) else 0
+        self._begin(max([first, *(int(path.suffixes[-2][1:]) + 1 for path in existing)]))
 
     def _begin(self, number: int) -> None:
         self._number = number

@@ -17,6 +17,7 @@ from sweepstone.store.layout import (
     replace_file,
     writing,
 )
+from sweepstone.store.mirror import mirror_of
 from sweepstone.store.schema import FORMAT_VERSION, TABLES, conform
 
 MARKER = "store.json"
@@ -44,6 +45,16 @@ def prepare(root: Path, tables: Mapping[str, pa.Schema] = TABLES, version: int =
     An upgrade gives every chunk the new columns, and the schema file last. So at each moment every file has
     all the columns of the first, which is what pandas and DuckDB require, and an interrupted upgrade resumes.
     """
+    if (mirror := mirror_of(root)) and stored_version(root, version) != version:
+        mirror.open(lambda name: False)
+        if stored_version(root, version) not in (None, version):  # An upgrade rewrites the samples too.
+            mirror.fetch(["samples"], lambda name: True)
+            _prepare(root, tables, version)
+            mirror.send()
+    _prepare(root, tables, version)
+
+
+def _prepare(root: Path, tables: Mapping[str, pa.Schema], version: int) -> None:
     stored_version(root, version)
     with writing(root):
         for folder in (*tables, "runs", "logs", "partial"):

@@ -31,12 +31,18 @@ def manifest_path(root: Path, run_id: str) -> Path:
     return root / "runs" / f"{file_stem(run_id)}.json"
 
 
+def run_id_of(path: str) -> str:
+    """Of a chunk or a manifest. Empty for any other file."""
+    name = path.rpartition("/")[2]
+    return unquote(name[4:].partition(".")[0]) if name.startswith("run-") else ""
+
+
 def chunks_by_run(root: Path, table: str) -> dict[str, list[Path]]:
     chunks: dict[str, list[Path]] = {}
     with suppress(FileNotFoundError):
         for name in sorted(os.listdir(root / table)):
             if name.startswith("run-") and name.endswith(".parquet"):
-                chunks.setdefault(unquote(name[4:].partition(".")[0]), []).append(root / table / name)
+                chunks.setdefault(run_id_of(name), []).append(root / table / name)
     return chunks
 
 

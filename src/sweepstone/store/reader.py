@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,13 +10,15 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from sweepstone.errors import InputError
-from sweepstone.paths import store_dir
+from sweepstone.paths import store_dir, store_name
 from sweepstone.store.format import stored_version
-from sweepstone.store.layout import chunks_by_run, manifest_path, read_parquet
+from sweepstone.store.layout import chunks_by_run, manifest_path, read_parquet, run_id_of
 from sweepstone.store.manifests import read_manifest
+from sweepstone.store.mirror import BucketError, mirror_of
 from sweepstone.store.records import Row, Run
 from sweepstone.store.repair import with_readable_metrics
 from sweepstone.store.schema import TABLES, conform
+from sweepstone.store.writer import is_being_written
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,7 +31,23 @@ class DamagedFileWarning(UserWarning):
 class Store:
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         self.path = store_dir(path)
+        self.name, self.mirror = store_name(self.path), mirror_of(self.path)
+        if self.mirror:
+            self.mirror.open(self._is_written_here)
         self.exists = stored_version(self.path) is not None
+
+    def _is_written_here(self, name: str) -> bool:
+        return bool(run_id := run_id_of(name)) and is_being_written(self.path, run_id)
+
+    def _fetch_samples(self, run_ids: Collection[str] | None) -> None:
+        def wanted(name: str) -> bool:
+            return (run_ids is None or run_id_of(name) in run_ids) and not self._is_written_here(name)
+
+        if self.mirror:
+            try:
+                self.mirror.fetch(["samples"], wanted)
+            except BucketError as error:
+                self.mirror.warn(error)
 
     def runs(self) -> list[Run]:
         """Every run, oldest first."""
@@ -51,11 +69,11 @@ class Store:
     def resolve(self, reference: str = "latest") -> Run:
         """The run meant by an id, a unique prefix of one, `latest` or `previous`."""
         if not (runs := self.runs()):
-            raise InputError(f"the store {self.path} holds no run. Start one, or name another with --store.")
+            raise InputError(f"the store {self.name} holds no run. Start one, or name another with --store.")
         if reference in ("latest", "previous"):
             counted = [run for run in runs if run.kind != "confirmation"]
             if len(counted) < (back := 1 if reference == "latest" else 2):
-                raise InputError(f"the store {self.path} holds no {reference} run.")
+                raise InputError(f"the store {self.name} holds no {reference} run.")
             return counted[-back]
         matches = [run for run in runs if run.run_id == reference]
         matches = matches or [run for run in runs if run.run_id.startswith(reference)]
@@ -64,13 +82,15 @@ class Store:
         names = ", ".join(run.run_id for run in (matches or runs)[-5:])
         if matches:
             raise InputError(f"{reference!r} starts {len(matches)} run ids, among them {names}.")
-        raise InputError(f"no run in {self.path} starts with {reference!r}. The newest are {names}.")
+        raise InputError(f"no run in {self.name} starts with {reference!r}. The newest are {names}.")
 
     def table(
         self, name: str, run_ids: Iterable[str] | None = None, columns: Sequence[str] | None = None
     ) -> pa.Table:
         """`cells`, `phases` or `samples` of the given runs, or of all. Only their files are opened."""
-        schema = TABLES[name]
+        schema, run_ids = TABLES[name], None if run_ids is None else list(run_ids)
+        if name == "samples":
+            self._fetch_samples(run_ids)
         if columns is not None:
             schema = pa.schema([schema.field(column) for column in columns])
         chunks = chunks_by_run(self.path, name)

@@ -36,6 +36,8 @@ class Run:
     #: The digests under which `files/` has its sweep file, and each of its problem files and other files.
     sweep_file: str | None = None
     files: dict[str, str] | None = None
+    #: The partition that it was launched on, and what each job asks for.
+    slurm: dict[str, Any] | None = None
 
 
 @lru_cache(maxsize=1024)
@@ -48,8 +50,9 @@ def json_object(text: str | None) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def new_run_id(started_at: datetime) -> str:
-    return f"{started_at.astimezone(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(2)}"
+def new_run_id(started_at: datetime, shared: bool = False) -> str:
+    """In a `shared` store no lock tells of another run with the same id, so chance must."""
+    return f"{started_at.astimezone(UTC):%Y%m%d-%H%M%S}-{secrets.token_hex(4 if shared else 2)}"
 
 
 @dataclass

@@ -4,6 +4,7 @@ import dataclasses
 import threading
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
@@ -26,8 +27,10 @@ from sweepstone.store.layout import (
     writing,
 )
 from sweepstone.store.manifests import write_manifest
+from sweepstone.store.mirror import BucketError, mirror_of
 from sweepstone.store.records import CellResult, Row, Run
 from sweepstone.store.schema import CELLS, FORMAT_VERSION, PHASES, SAMPLES, TABLES
+from sweepstone.store.sending import Sender
 
 # Cells that an interrupted run never finished have a chunk of their own, which resuming removes.
 CANCELLED_CHUNK = "cancelled"
@@ -45,6 +48,18 @@ def is_being_written(root: Path, run_id: str) -> bool:
             return False
     except OSError:  # Held, or not ours to ask about.
         return True
+
+
+def _cancel_path(root: Path, run_id: str) -> Path:
+    return root / "partial" / f"{file_stem(run_id)}.cancel"
+
+
+def ask_to_cancel(root: Path, run_id: str) -> bool:
+    """False if no process on this host is writing the run."""
+    if is_going_on := is_being_written(root, run_id):
+        with writing(root):
+            _cancel_path(root, run_id).touch()
+    return is_going_on
 
 
 class RunWriter:
@@ -73,6 +88,15 @@ class RunWriter:
             except BaseException:
                 self._lock.release()
                 raise
+        self._sender = Sender(mirror, self._stem) if (mirror := mirror_of(root)) else None
+
+    @property
+    def is_cancelled(self) -> bool:
+        return _cancel_path(self.root, self.run.run_id).exists()
+
+    def _written(self) -> None:
+        if self._sender:
+            self._sender.is_due.set()
 
     def _recover(self, name: str) -> list[Path]:
         """Clear what an interrupted writer left of one table, and return the chunks that it had."""
@@ -113,6 +137,7 @@ class RunWriter:
             finally:
                 wait([details])
             self.done.add(cell_id)
+            self._written()
             return True
 
     def _add_details(self, result: CellResult) -> None:
@@ -137,6 +162,7 @@ class RunWriter:
                     self._chunks["samples"].append(_table(own, SAMPLES))
                 self._chunks["cells"].append(_table(list(fresh.values()), CELLS))
                 self.done.update(fresh)
+                self._written()
 
     def cancel(self, rows: Iterable[Row]) -> None:
         """Store the `cancelled` rows of an interrupted run. Nothing can be added after them."""
@@ -158,10 +184,18 @@ class RunWriter:
         """Remove a run that has no rows."""
         assert not self.done
         manifest_path(self.root, self.run.run_id).unlink()
+        if mirror := mirror_of(self.root):
+            with suppress(BucketError):
+                mirror.withdraw(f"runs/{self._stem}.json")
 
     def close(self) -> None:
         self._helper.shutdown()
-        self._lock.release()
+        try:
+            if self._sender:
+                self._sender.close(patient=bool(self.run.finished_at) and self.run.kind != "import")
+        finally:
+            _cancel_path(self.root, self.run.run_id).unlink(missing_ok=True)
+            self._lock.release()
 
     def __enter__(self) -> Self:
         return self

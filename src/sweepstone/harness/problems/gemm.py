@@ -65,7 +65,7 @@ def build_torch(cell: Cell) -> Callable[..., Any]:
         return (torch.bmm if cell.batch_size > 1 else torch.mm)(a.bfloat16(), b.bfloat16())
 
     if cell.batch_size > 1:
-        return product if cell.precision == "mixed" else torch.bmm  # type: ignore[no-any-return]
+        return product if cell.precision == "mixed" else torch.bmm
     # One product is another kernel than a batch of one. The views are made outside the clock.
     left, right = (matrices[0] for matrices in cell.inputs)
     single = product if cell.precision == "mixed" else torch.mm

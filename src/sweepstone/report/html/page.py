@@ -5,6 +5,7 @@ import math
 import os
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from sweepstone.report.html.colours import styles
 from sweepstone.report.html.history import page_history
 from sweepstone.report.units import cell_label
 from sweepstone.store import Row, Run, Store
+from sweepstone.store.mirror import BucketError
 from sweepstone.store.records import FAILED_STATUSES, json_object
 
 _ASSETS = resources.files("sweepstone.report") / "assets"
@@ -33,7 +35,7 @@ def write_report(store: Store, output: Path, run: Run | None = None) -> None:
     if output.is_dir():
         raise InputError(f"{output} is a folder. Name a file, such as {output / 'report.html'}.")
     whole = [other for other in store.runs() if other.kind in ("run", "import")]
-    page = _render(store, run or (whole[-1] if whole else store.resolve()))
+    page = render(store, run or (whole[-1] if whole else store.resolve()))
     partial = output.with_name(f".{output.name}.{os.getpid()}.partial")
     try:
         output.parent.mkdir(parents=True, exist_ok=True)
@@ -44,9 +46,12 @@ def write_report(store: Store, output: Path, run: Run | None = None) -> None:
             partial.unlink(missing_ok=True)
     except OSError as error:
         raise SweepstoneError(f"cannot write the report to {output}: {error.strerror or error}") from error
+    if store.mirror and output.parent == store.path:
+        with suppress(BucketError):  # The next command sends it.
+            store.mirror.send()
 
 
-def _render(store: Store, run: Run) -> str:
+def render(store: Store, run: Run) -> str:
     from plotly.offline import get_plotlyjs
 
     rows = store.rows("cells", run.run_id)

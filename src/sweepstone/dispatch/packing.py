@@ -1,19 +1,20 @@
-"""What the mail carries: a sweep with its files on the way out, and results on the way back."""
+"""What messages carry: a sweep with its files on the way out, and results on the way back."""
 
+import time
 from base64 import b64decode, b64encode
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from sweepstone.dispatch.cluster import Messages
 from sweepstone.errors import SweepstoneError
-from sweepstone.flows.fleet.mail import Mailbox
 from sweepstone.runners.files import user_files
 from sweepstone.store import CellResult
 from sweepstone.sweep import Plan, plan_sweep
 
 
-def send_sweep(mailbox: Mailbox, plan: Plan) -> None:
+def send_sweep(messages: Messages, plan: Plan) -> None:
     folder, files = user_files(plan)
     contents = {
         relative.as_posix(): [bool(path.stat().st_mode & 0o100), b64encode(path.read_bytes()).decode()]
@@ -25,14 +26,16 @@ def send_sweep(mailbox: Mailbox, plan: Plan) -> None:
         "folder": folder.as_posix(),
         "files": contents,
     }
-    mailbox.send(plan.fingerprint, body)
+    earlier = [key for message in messages.read() for key in message.keys]
+    messages.send(f"{time.time_ns()}", body)
+    messages.discard(earlier)
 
 
-def receive_sweep(mailbox: Mailbox, target: Path) -> Plan:
+def receive_sweep(messages: Messages, target: Path) -> Plan:
     """Unpack a sweep into a folder of its own under `target`, and plan it there."""
-    if not (letters := mailbox.read()):
-        raise SweepstoneError("the sweep's files are no longer on the server. Launch or deploy it again.")
-    body = letters[0].body
+    if not (found := messages.read()):
+        raise SweepstoneError("the sweep's files are no longer there. Launch or deploy it again.")
+    body = found[-1].body
     root = _within(target, body["fingerprint"][:16])
     folder = _within(root, body["folder"])
     folder.mkdir(parents=True, exist_ok=True)

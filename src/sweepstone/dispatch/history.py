@@ -10,7 +10,7 @@ HISTORY_RUNS = 10
 
 def fleet_history(store: Store, run_id: str) -> History:
     """The last runs of the same sweep count, however many others came between."""
-    runs = [run for run in store.runs() if run.pool]
+    runs = [run for run in store.runs() if run.pool or run.slurm]
     sweep = next(run.sweep for run in runs if run.run_id == run_id)
     recent = runs[-HISTORY_RUNS:] + [run for run in runs if run.sweep == sweep][-HISTORY_RUNS:]
     columns = ["cell_id", "device", "device_name", "duration_s"]

@@ -1,0 +1,92 @@
+"""A work pool as a cluster. A shard is a flow run of the pool's deployment, which any worker can serve."""
+
+from collections import Counter
+from collections.abc import Collection
+from typing import Any
+from uuid import UUID
+
+from prefect.deployments import run_deployment
+from prefect.states import Cancelled, Cancelling, Crashed
+
+from sweepstone.active_run import ActiveRun
+from sweepstone.dispatch.cluster import Messages, Stage
+from sweepstone.errors import SweepstoneError
+from sweepstone.flows.connection import asking, read_all
+from sweepstone.flows.fleet.deployments import register
+from sweepstone.flows.fleet.members import UNKNOWN, slots_of
+from sweepstone.flows.fleet.messages import ArtifactMessages
+from sweepstone.flows.shard import run_shard
+from sweepstone.schedule.shards import Hardware
+
+_STAGES: dict[str, Stage] = {
+    "SCHEDULED": "waiting",
+    "PENDING": "running",
+    "RUNNING": "running",
+    "CANCELLING": "stopping",
+    "CANCELLED": "cancelled",
+}
+
+
+class Pool:
+    server, knows_hardware, ahead = "the Prefect server", True, 1
+
+    def __init__(self, active: ActiveRun, pool: str) -> None:
+        self.active, self.pool, self.run_id, self.name = active, pool, active.run.run_id, f"the pool {pool!r}"
+        self.sweep: Messages = ArtifactMessages(f"sweep-{self.run_id}")
+        self.results: Messages = ArtifactMessages(f"results-{self.run_id}")
+        self._is_registered, self._asked = False, list[str]()
+
+    def slots(self) -> Counter[Hardware]:
+        slots = slots_of(self.pool)
+        if not slots and not self._is_registered and not self.active.is_resumed:
+            raise SweepstoneError(
+                f"{self.name} has no live worker. Start one with `sweepstone worker --pool {self.pool}`."
+            )
+        if slots and not self._is_registered:
+            register(run_shard, self.pool, self.pool)
+            self._is_registered = True
+        if UNKNOWN in slots:  # A shard with no cells tells its worker's hardware.
+            ends = [
+                why for stage, why in self.stages(self._asked).values() if stage in ("ended", "cancelled")
+            ]
+            if len(ends) >= 3:
+                raise SweepstoneError(f"the workers of {self.name} cannot run a shard: {ends[-1]}")
+            if len(ends) == len(self._asked):
+                self._asked.append(self.start("which hardware?", [], UNKNOWN))
+            del slots[UNKNOWN]
+        return slots
+
+    def take_over(self) -> dict[str, tuple[list[str], str]]:
+        at_work = {"type": {"any_": ["SCHEDULED", "PENDING", "RUNNING"]}}
+        runs = read_all("flow_runs", {"tags": {"all_": [f"run:{self.run_id}"]}, "state": at_work})
+        return {run["id"]: (run["parameters"]["cell_ids"], run["work_queue_name"]) for run in runs}
+
+    def start(self, name: str, cell_ids: list[str], hardware: Hardware) -> str:
+        with asking():
+            created: Any = run_deployment(
+                f"{run_shard.name}/{self.pool}",
+                parameters={
+                    "run_id": self.run_id,
+                    "cell_ids": cell_ids,
+                    "pool": self.pool,
+                    "queue": hardware.queue,
+                },
+                flow_run_name=name,
+                tags=[f"run:{self.run_id}"] if cell_ids else [],
+                work_queue_name=hardware.queue if cell_ids else None,
+                timeout=0,
+            )
+        return str(created.id)
+
+    def stages(self, shards: Collection[str]) -> dict[str, tuple[Stage, str]]:
+        runs = read_all("flow_runs", {"id": {"any_": list(shards)}}) if shards else []
+        found: dict[str, tuple[Stage, str]] = dict.fromkeys(shards, ("ended", "it was deleted"))
+        for run in runs:
+            stage = _STAGES.get(run["state_type"], "ended")
+            found[run["id"]] = stage, (run["state"]["message"] or run["state_name"]) * (stage != "waiting")
+        return found
+
+    def end(self, shard: str, stage: Stage, reason: str, lost: bool = False) -> None:
+        ending = Crashed if lost else Cancelled if stage == "waiting" else Cancelling
+        with asking() as client:
+            client.set_flow_run_state(UUID(shard), ending(message=reason), force=True)

@@ -1,0 +1,173 @@
+"""Slurm as a cluster. Its jobs and the launcher share a folder, and nothing else."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import threading
+from collections import Counter
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from time import monotonic
+from typing import Any
+
+from sweepstone.active_run import ActiveRun
+from sweepstone.devices.cores import physical_cores
+from sweepstone.dispatch import packing
+from sweepstone.dispatch.cluster import Message, Messages, Stage, Unreachable
+from sweepstone.dispatch.dispatcher import dispatch
+from sweepstone.dispatch.reporting import Reporter
+from sweepstone.errors import SweepstoneError
+from sweepstone.runners.host import Host
+from sweepstone.schedule.shards import Hardware
+from sweepstone.scratch import scratch_folder
+from sweepstone.stopping import Stopped, stop_on_signals
+from sweepstone.store.layout import file_stem
+
+# Slurm's administrators ask that its controller is not polled more often.
+_SQUEUE_S = 5.0
+_AT_WORK = ("RUNNING", "CONFIGURING", "COMPLETING")
+_USUAL_WAITS = ("None", "Priority", "Resources")
+
+
+@dataclass(frozen=True)
+class FolderMessages:
+    folder: Path
+
+    def send(self, name: str, body: Any) -> str:
+        try:
+            self.folder.mkdir(exist_ok=True)
+            (unfinished := self.folder / f"{name}.partial").write_text(json.dumps(body))
+            return str(unfinished.replace(unfinished.with_suffix(".json")))
+        except OSError as error:
+            raise Unreachable from error
+
+    def read(self) -> list[Message]:
+        return [
+            Message(json.loads(path.read_bytes()), [str(path)]) for path in sorted(self.folder.glob("*.json"))
+        ]
+
+    def holds(self, key: str) -> bool:
+        return os.path.exists(key) or not self.folder.exists()
+
+    def discard(self, keys: Sequence[str]) -> None:
+        for key in keys:
+            Path(key).unlink(missing_ok=True)
+
+
+def run_on_slurm(active: ActiveRun) -> None:
+    if not shutil.which("sbatch"):
+        raise SweepstoneError("--slurm needs `sbatch`. Launch from a login node of the cluster.")
+    cluster = _Slurm(active)
+    dispatch(active, cluster)
+    if not active.pending() and not active.failures:  # Otherwise the jobs' output may say why.
+        shutil.rmtree(cluster.folder, ignore_errors=True)
+
+
+class _Slurm:
+    server, knows_hardware, ahead = "Slurm's controller", False, 0
+
+    def __init__(self, active: ActiveRun) -> None:
+        self.run, self.options = active.run, dict(active.run.slurm or {})
+        self.name, self.job_name = (
+            f"the partition {self.options['partition']}",
+            f"sweepstone-{self.run.run_id}",
+        )
+        self.folder = active.store / "slurm" / file_stem(self.run.run_id)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self.sweep: Messages = FolderMessages(self.folder / "sweep")
+        self.results: Messages = FolderMessages(self.folder / "results")
+        self._listed: dict[str, tuple[str, str]] = {}
+        self._listed_s = -_SQUEUE_S
+
+    def slots(self) -> Counter[Hardware]:
+        return Counter({Hardware(self.name, self.options["gpus"] and self.name): self.options["jobs"]})
+
+    def take_over(self) -> dict[str, tuple[list[str], str]]:
+        self._ask("scancel", f"--name={self.job_name}")
+        return {}
+
+    def start(self, name: str, cell_ids: list[str], hardware: Hardware) -> str:
+        import submitit
+
+        options, executor = self.options, submitit.SlurmExecutor(self.folder / "jobs")
+        # Taking up what is left of a job is the launcher's task, which knows what is done.
+        others = {"no-requeue": True, "gres": options["gpus"] and f"gpu:{options['gpus']}"}
+        executor.update_parameters(
+            job_name=self.job_name,
+            partition=options["partition"],
+            account=options["account"],
+            time=options["time_min"],
+            cpus_per_task=options["cpus"],
+            mem=options["memory"],
+            signal_delay_s=10,
+            stderr_to_stdout=True,
+            wckey=None,
+            additional_parameters={key: value for key, value in others.items() if value},
+        )
+        try:
+            job = executor.submit(
+                measure_shard, self.folder, self.run.run_id, cell_ids, bool(options["gpus"])
+            )
+        except submitit.core.utils.FailedJobError as error:
+            if "contact slurm controller" in str(error) or "timed out" in str(error):
+                raise Unreachable from error
+            raise SweepstoneError(f"Slurm refused the job: {' '.join(str(error).split())[:400]}") from None
+        self._listed[job.job_id] = "PENDING", "None"
+        return str(job.job_id)
+
+    def stages(self, shards: Collection[str]) -> dict[str, tuple[Stage, str]]:
+        # submitit would ask `sacct`, which needs an accounting database.
+        if monotonic() - self._listed_s > _SQUEUE_S:
+            lines = self._ask(
+                "squeue", f"--name={self.job_name}", "--states=all", "--noheader", "--format=%i %T %r"
+            )
+            self._listed = {key: (state, why) for key, state, why in (line.split(" ", 2) for line in lines)}
+            self._listed_s = monotonic()
+        return {key: self._stage(key, *self._listed.get(key, ("gone", ""))) for key in shards}
+
+    def _stage(self, key: str, state: str, why: str) -> tuple[Stage, str]:
+        if state in ("PENDING", "SUSPENDED"):
+            return "waiting", "" if why in _USUAL_WAITS else f"Slurm says {why}"
+        if state in _AT_WORK:
+            return "running", ""
+        return "ended", f"Slurm's job {key} is {state.lower()}; its output is in {self.folder / 'jobs'}"
+
+    def end(self, shard: str, stage: Stage, reason: str, lost: bool = False) -> None:
+        self._ask("scancel", shard)
+
+    def _ask(self, *command: str) -> list[str]:
+        try:
+            return subprocess.run(
+                command, capture_output=True, text=True, check=True, timeout=60
+            ).stdout.splitlines()
+        except subprocess.SubprocessError as error:
+            raise Unreachable from error
+
+
+def measure_shard(folder: Path, run_id: str, cell_ids: list[str], has_gpus: bool) -> None:
+    """Inside a job. Slurm names its GPUs in CUDA_VISIBLE_DEVICES, but may not hide the others."""
+    job, stop = os.environ["SLURM_JOB_ID"], threading.Event()
+    cores = min(physical_cores(), int(os.environ.get("SLURM_CPUS_PER_TASK") or physical_cores()))
+    signal.signal(signal.SIGUSR2, lambda *_: os.kill(os.getpid(), signal.SIGTERM))  # Its time is nearly up.
+    with (
+        stop_on_signals(stop),
+        Reporter(job, FolderMessages(folder / "results"), stop) as reporter,
+        scratch_folder() as scratch,
+        suppress(Stopped),
+    ):
+        plan = packing.receive_sweep(FolderMessages(folder / "sweep"), scratch)
+        by_id, gpus = {cell.cell_id: cell for cell in plan.cells}, None if has_gpus else list[Any]()
+        place: dict[str, Any] = {"run_id": run_id, "worker": f"slurm-{job}", "gpus": gpus, "cores": cores}
+        with Host(plan, **place, notify=reporter.notice, stop=stop) as host:
+            for group in host.groups([by_id[cell_id] for cell_id in cell_ids]):
+                results = host.measure(group, partial(reporter.round_started, group))
+                # Slurm signals every process of a job that it ends. A cell that died of that has no result.
+                if stop.wait(1.0 if any(result.row["status"] != "ok" for result in results) else 0):
+                    break
+                for cell, result in zip(group, results, strict=True):
+                    reporter.record(cell, result)

@@ -1,0 +1,219 @@
+"""A store in an S3 bucket. It is written and read in a folder on this host, and the two are kept alike.
+
+Each file belongs to one writer, so nothing in the bucket is renamed or locked. A small database in the folder
+says how each file was on either side when the two last agreed.
+"""
+
+import os
+import shutil
+import sqlite3
+import warnings
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from functools import cache
+from pathlib import Path, PurePosixPath
+from time import monotonic
+
+from filelock import FileLock
+from pyarrow import fs
+
+from sweepstone.paths import bucket_path
+from sweepstone.redaction import redact
+from sweepstone.store.layout import StoreError, replace_file
+
+# In the order of sending. A cell's row goes last, as it marks the cell as finished.
+_SENT = ("files", "logs", "samples", "phases", "runs", "cells")
+# Logs and samples are most of a store, and are seldom read.
+_FETCHED = ("cells", "phases", "runs", "files")
+_TOP_FILES = ("store.json", "report.html")
+_FRESH_S = 10.0
+_AT_ONCE = 8
+
+
+class BucketError(StoreError):
+    pass
+
+
+@cache
+def mirror_of(root: Path) -> "Mirror | None":
+    return Mirror(root, path) if (path := bucket_path(root)) else None
+
+
+class Mirror:
+    def __init__(self, root: Path, path: str) -> None:
+        self.root, self.path, self.url = root, path, f"s3://{path}"
+        self._fetched_s, self._is_away = -_FRESH_S, False
+
+    @contextmanager
+    def _bucket(self) -> Iterator[tuple[fs.S3FileSystem, sqlite3.Connection]]:
+        (self.root / "partial").mkdir(parents=True, exist_ok=True)
+        with (
+            FileLock(self.root / "partial/mirror.lock"),
+            closing(sqlite3.connect(self.root / "partial/mirror.db")) as known,
+        ):
+            known.execute("create table if not exists files (name text primary key, here text, there text)")
+            try:
+                yield _file_system(self.path.partition("/")[0]), known
+            except OSError as error:
+                raise BucketError(
+                    redact(f"cannot reach {self.url}: {str(error).rpartition(': ')[2][:200]}")
+                ) from error
+            finally:
+                known.commit()
+
+    def open(self, is_written_here: Callable[[str], bool]) -> None:
+        """Send what an outage left behind, and fetch what others wrote. Once used, it can be away."""
+        if monotonic() - self._fetched_s < _FRESH_S:
+            return
+        try:
+            self.fetch(_FETCHED, lambda name: not is_written_here(name))
+            if self._fetched_s < 0:
+                self.send()
+        except BucketError as error:
+            if not (self.root / "store.json").exists():
+                raise BucketError(
+                    f"{error}. Check the bucket, AWS_ENDPOINT_URL and the credentials."
+                ) from None
+            self.warn(error)
+        self._fetched_s = monotonic()
+
+    def warn(self, error: BucketError) -> None:
+        if not self._is_away:
+            self._is_away = True
+            warnings.warn(
+                f"{error}. Its copy on this host is used, and is sent when it is back.", stacklevel=1
+            )
+
+    def fetch(self, folders: Iterable[str], wanted: Callable[[str], bool]) -> None:
+        with self._bucket() as (bucket, known):
+            if bucket.get_file_info(self.path.partition("/")[0]).type == fs.FileType.NotFound:
+                raise OSError("there is no such bucket")
+            agreed = {name: (here, there) for name, here, there in known.execute("select * from files")}
+            listed = {"store.json": bucket.get_file_info(f"{self.path}/store.json")}
+            for folder in (folders := list(folders)):
+                found = bucket.get_file_info(fs.FileSelector(f"{self.path}/{folder}", allow_not_found=True))
+                listed |= {
+                    f"{folder}/{info.base_name}": info for info in found if not info.base_name.startswith(".")
+                }
+            there = {name: _version(info) for name, info in listed.items() if info.is_file}
+
+            def is_ours(name: str) -> bool:
+                """Changed here since the two agreed, which is for `send` to settle."""
+                return (
+                    name in agreed and self._version(name) != agreed[name][0] and (self.root / name).exists()
+                )
+
+            def download(name: str) -> bytes:
+                with bucket.open_input_stream(f"{self.path}/{name}", compression=None) as file:
+                    return bytes(file.read())
+
+            stale = [
+                n
+                for n in there
+                if agreed.get(n) != (self._version(n), there[n]) and wanted(n) and not is_ours(n)
+            ]
+            stale = [n for n in stale if not (_is_temporary(n) and agreed.get(n, ("", ""))[1] == there[n])]
+            with ThreadPoolExecutor(_AT_ONCE) as pool:
+                for name, data in zip(stale, pool.map(download, stale), strict=True):
+                    (self.root / name).parent.mkdir(exist_ok=True)
+                    replace_file(self.root, self.root / name, data, "mirror")
+                    known.execute(
+                        "replace into files values (?, ?, ?)", (name, self._version(name), there[name])
+                    )
+            for name in agreed.keys() - there.keys():
+                if name.partition("/")[0] in folders and wanted(name):
+                    # Anything else that the bucket has lost is sent again.
+                    if _is_temporary(name) and not is_ours(name):
+                        (self.root / name).unlink(missing_ok=True)
+                    known.execute("delete from files where name = ?", (name,))
+
+    def send(self, stem: str = "") -> None:
+        """All that has changed here, or with a run's `stem`, what that run has written."""
+        with self._bucket() as (bucket, known):
+            agreed = dict(known.execute("select name, here from files where instr(name, ?)", (stem[4:],)))
+            agreed |= dict(
+                known.execute(
+                    "select name, here from files where name not like '%run-%' and name not like 'logs/%'"
+                )
+            )
+            # Rows are read first and sent last, so that none arrives without its samples.
+            rows = {name: self._read(name) for name in self._changed("cells", stem, agreed)}
+
+            def upload(name: str) -> tuple[str, str | None, str]:
+                here, data = rows.get(name) or self._read(name)
+                if here:
+                    with bucket.open_output_stream(f"{self.path}/{name}", compression=None) as file:
+                        file.write(data)
+                return name, here, _version(bucket.get_file_info(f"{self.path}/{name}"))
+
+            tops = [name for name in _TOP_FILES if self._version(name) not in (None, agreed.get(name))]
+            with ThreadPoolExecutor(_AT_ONCE) as pool:
+                for names in (*(self._changed(folder, stem, agreed) for folder in _SENT[:-1]), rows, tops):
+                    known.executemany("replace into files values (?, ?, ?)", [*pool.map(upload, names)])
+            for name in [name for name in agreed if _is_temporary(name) and not (self.root / name).exists()]:
+                if bucket.get_file_info(f"{self.path}/{name}").is_file:
+                    bucket.delete_file(f"{self.path}/{name}")
+                known.execute("delete from files where name = ?", (name,))
+        self._is_away = False
+
+    def withdraw(self, name: str) -> None:
+        with self._bucket() as (bucket, known):
+            if bucket.get_file_info(f"{self.path}/{name}").is_file:
+                bucket.delete_file(f"{self.path}/{name}")
+            known.execute("delete from files where name = ?", (name,))
+
+    def size_of(self, folder: str) -> int:
+        with self._bucket() as (bucket, _):
+            found = bucket.get_file_info(fs.FileSelector(f"{self.path}/{folder}", allow_not_found=True))
+            return sum(info.size or 0 for info in found)
+
+    def remove(self, folder: str) -> None:
+        with self._bucket() as (bucket, _):
+            bucket.delete_dir_contents(f"{self.path}/{folder}", missing_dir_ok=True)
+        shutil.rmtree(self.root / folder, ignore_errors=True)
+
+    def _changed(self, folder: str, stem: str, agreed: dict[str, str]) -> list[str]:
+        patterns = {"files": ["*"], "logs": [f"{stem[4:] or '*'}/*"]}.get(
+            folder, ["0-schema.parquet", f"{stem}*"]
+        )
+        paths = {path for pattern in patterns for path in (self.root / folder).glob(pattern)}
+        names = (str(PurePosixPath(path.relative_to(self.root))) for path in sorted(paths))
+        return [name for name in names if self._version(name) != agreed.get(name)]
+
+    def _version(self, name: str) -> str | None:
+        try:
+            status = (self.root / name).stat()
+        except FileNotFoundError:
+            return None
+        return f"{status.st_size} {status.st_mtime_ns} {status.st_ino}"
+
+    def _read(self, name: str) -> tuple[str | None, bytes]:
+        """The version comes first. If the file is replaced between the two, it is sent again."""
+        try:
+            return self._version(name), (self.root / name).read_bytes()
+        except FileNotFoundError:
+            return None, b""
+
+
+def _is_temporary(name: str) -> bool:
+    """The only results that are ever removed: the rows that a resumed run replaces."""
+    return name.endswith(".cancelled.parquet")
+
+
+def _version(info: fs.FileInfo) -> str:
+    return f"{info.size} {info.mtime_ns and info.mtime_ns // 10**9}"
+
+
+@cache
+def _file_system(bucket: str) -> fs.S3FileSystem:
+    endpoint = os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    region = os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION")
+    return fs.S3FileSystem(
+        endpoint_override=endpoint,
+        region=region or ("us-east-1" if endpoint else fs.resolve_s3_region(bucket)),
+        connect_timeout=5,
+        request_timeout=30,
+        retry_strategy=fs.AwsStandardS3RetryStrategy(max_attempts=2),
+        allow_delayed_open=True,
+    )

@@ -1,0 +1,54 @@
+"""A real Slurm of one node."""
+
+import signal
+
+import pytest
+from cli_support import Background, stored_count, sweepstone, table, wait_until
+from cluster_support import slurm
+from fleet_support import assert_each_cell_once, write_naps
+
+from sweepstone.dispatch.slurm_options import slurm_options
+from sweepstone.errors import InputError
+
+LAUNCH = ("run", "sweep.yaml", "--slurm=lab", "--slurm-cpus=1", "--slurm-jobs=2", "--runner=local")
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    with slurm(tmp_path_factory.mktemp("slurm")) as started:
+        yield started
+
+
+@pytest.mark.slow
+def test_a_sweep_finishes_whole_with_one_job_cancelled_from_outside(tmp_path, server, cluster):
+    variables, ask = cluster
+    write_naps(tmp_path, 30, nap_s=1)
+    (tmp_path / "sweep.yaml").write_text((tmp_path / "sweep.yaml").read_text().replace(", threads: 1", ""))
+    with Background(*LAUNCH, cwd=tmp_path, env=variables) as run:
+        wait_until(lambda: stored_count(tmp_path / "results"), explain=lambda: run.output)
+        ask("scancel", ask("squeue", "--noheader", "--states=running", "--format=%i").split()[0])
+        run.finish()
+    cells = assert_each_cell_once(tmp_path / "results", 30)
+    assert "will run again" in run.output and cells.worker.nunique() > 2 and set(cells.threads) == {1}
+
+
+@pytest.mark.slow
+def test_ctrl_c_cancels_the_jobs_and_a_wrong_partition_is_named(tmp_path, server, cluster):
+    variables, ask = cluster
+    write_naps(tmp_path, 4, nap_s=1000)
+    with Background(*LAUNCH, cwd=tmp_path, env=variables) as run:
+        wait_until(lambda: ask("squeue", "--noheader", "--states=running"), explain=lambda: run.output)
+        run.process.send_signal(signal.SIGINT)
+        run.finish(130)
+    wait_until(lambda: not ask("squeue", "--noheader"), 60)
+    assert set(table(tmp_path / "results").status) == {"cancelled"}
+    refusal = sweepstone("run", "sweep.yaml", "--slurm=lav", cwd=tmp_path, env=variables, expect=1).stderr
+    assert "Slurm refused the job" in refusal and "partition" in refusal
+
+
+@pytest.mark.parametrize(
+    "options", [{"partition": "a\nrm x"}, {"partition": "a", "account": "b c"}, {"partition": "a", "jobs": 0}]
+)
+def test_what_would_go_into_a_jobs_script_is_one_word(options):
+    with pytest.raises(InputError, match="Slurm's"):
+        slurm_options(**options)
