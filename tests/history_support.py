@@ -41,7 +41,8 @@ def cell(time_s=0.01, *, n=1, repeats=(0.99, 1, 1.01), packages=None, phases=Non
         row[name]
         for name in ("framework", "variant", "problem", "problem_version", "batch_size", "precision")
     )
-    return {"cell_id": cell_id(*identity, {"n": n})} | row
+    counts = {name: row[name] for name in ("streams", "devices") if name in row}
+    return {"cell_id": cell_id(*identity, {"n": n} | counts)} | row
 
 
 def add_run(root, rows, *, sweep="nightly", **fields):

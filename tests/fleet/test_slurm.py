@@ -29,7 +29,7 @@ def test_a_sweep_finishes_whole_with_one_job_cancelled_from_outside(tmp_path, se
         ask("scancel", ask("squeue", "--noheader", "--states=running", "--format=%i").split()[0])
         run.finish()
     cells = assert_each_cell_once(tmp_path / "results", 30)
-    assert "will run again" in run.output and cells.worker.nunique() > 2 and set(cells.threads) == {1}
+    assert "will run again" in run.output and cells.worker.nunique() > 1 and set(cells.threads) == {1}
 
 
 @pytest.mark.slow

@@ -18,6 +18,7 @@ def test_a_sweep_finishes_whole_on_two_stock_workers_while_one_is_killed(tmp_pat
     with Fleet(tmp_path) as fleet, ExitStack() as stack:
 
         def start(name, *arguments):
+            (tmp_path / name / "prefect").mkdir(parents=True)
             variables = {
                 k: str(v) for k, v in fleet.host(name, SWEEPSTONE_RUNNER="local").items() if v is not None
             }
@@ -32,7 +33,7 @@ def test_a_sweep_finishes_whole_on_two_stock_workers_while_one_is_killed(tmp_pat
                 return fleet.api("/health")
 
         start("server", "server", "start", "--host=127.0.0.1", f"--port={fleet.port}", "--no-ui")
-        wait_until(answers)
+        wait_until(answers, 120, (tmp_path / "server.log").read_text)
         own = ("worker", "start", "--pool=lab", "--type=process", "--limit=1", "--install-policy=never")
         first = start("one", *own, "--name=one")
         wait_until(workers, explain=(tmp_path / "one.log").read_text)

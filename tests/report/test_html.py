@@ -7,10 +7,8 @@ from contextlib import contextmanager
 import pytest
 from history_support import add_run, cell, sweepstone, wobble
 
-from sweepstone.analysis.standings import Ratios
+from sweepstone.report.colours import styles
 from sweepstone.report.html import write_report
-from sweepstone.report.html.cells import winners
-from sweepstone.report.html.colours import styles
 from sweepstone.store import Store
 
 HOSTILE = ["<script>", "</script><img src=x onerror=alert(1)>", "<a href='x'>%{x}</a>{{ 7 * 7 }}"]
@@ -94,7 +92,7 @@ def test_a_full_report(browser, tmp_path):
         assert "out of memory" in page.inner_text("#failures")
         assert "4 regressions" in page.inner_text("#regressions")
         assert "torch 2.15 → 2.16" in page.inner_text("#regressions")
-        assert "2.50× as fast as torch" in page.inner_text("#fastest")
+        assert "For work: jax" in page.inner_text("#fastest")
         assert page.locator("#charts section.empty").count() == 0
         assert f"sweepstone rerun {runs[-1].run_id} {cell(n=7)['cell_id']}" in page.inner_text("#cells")
 
@@ -121,6 +119,7 @@ def test_a_full_report(browser, tmp_path):
 
 def test_users_text_stays_text(browser, tmp_path):
     rows = [cell(problem=name, framework=name, device_name=name, phases={name: 0.01}) for name in HOSTILE]
+    rows += [cell(0.02, problem=name, device_name=name) for name in HOSTILE]
     rows.append(
         cell(
             problem=HOSTILE[1], status="error", reason=HOSTILE[1], params=json.dumps({HOSTILE[0]: HOSTILE[1]})
@@ -145,14 +144,6 @@ def test_a_chart_with_no_data_is_a_sentence(browser, tmp_path):
         assert page.locator(".js-plotly-plot").count() == 1
         assert "No chart: energy was not measured (this host has no counters)." in page.inner_text("#energy")
         assert "sweepstone rerun" not in page.inner_text("main")
-
-
-def test_only_equal_workloads_are_ranked_and_a_close_lead_says_so(tmp_path):
-    run = add_run(tmp_path, [cell(1.0), cell(1.01, **JAX), cell(0.001, n=2, **JAX)])
-    rows = Store(tmp_path).table("cells", [run.run_id]).to_pylist()
-    (winner,) = winners(rows, Ratios(Store(tmp_path), run.run_id, rows))
-    assert (winner.name, winner.won, winner.contested) == ("torch", 1, 1)
-    assert winner.margin == "1.01× as fast as jax (intervals overlap)"
 
 
 def test_a_colour_does_not_depend_on_the_other_frameworks():

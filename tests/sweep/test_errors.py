@@ -19,7 +19,7 @@ GEMM = "matrix:\n  framework: torch\n  problem: gemm\n"
         ("name:\u00a0x", "4:6", "this blank is U+00A0"),
         ("```", "4:1", "Markdown"),
         ("  batch_size: []", "4:15", "batch_size is empty"),
-        ("  batch_size: [1, 0]", "4:19", "at least 1, not '0'"),
+        ("  batch_size: [1, 0]", "4:19", "at least 1, or `max`, not '0'"),
         ("  batch_size: 1.5", "4:15", "a whole number"),
         ("  batch_size: true", "4:15", "a whole number"),
         ("  batch_size: 1e30", "4:15", "at most"),

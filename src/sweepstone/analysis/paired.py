@@ -39,6 +39,13 @@ class Estimate:
         factor = math.exp(float(stdtrit(degrees, 0.975)) * error)
         return cls(value, value / factor, value * factor, degrees)
 
+    def times(self, factor: float) -> "Estimate":
+        low, high = (end and end * factor for end in (self.low, self.high))
+        return Estimate(self.value * factor, low, high, self.degrees)
+
+    def inverse(self) -> "Estimate":
+        return Estimate(1 / self.value, self.high and 1 / self.high, self.low and 1 / self.low, self.degrees)
+
     @property
     def margin(self) -> float:
         """Half the interval's width, as a share of the value."""

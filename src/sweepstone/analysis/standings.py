@@ -11,18 +11,19 @@ import pyarrow.compute as pc
 
 from sweepstone.analysis.paired import Estimate, RepeatTimes, degrees_of, paired_ratio, round_value
 from sweepstone.store import Row, Store
+from sweepstone.throughput import calls_at_once
 
 #: The columns of `cells/` that are read here.
 COLUMNS = (
     *("cell_id", "started_at", "repeats", "time_s", "time_ci_low_s", "time_ci_high_s", "baseline_cell_id"),
-    *("relative_time", "relative_time_ci_low", "relative_time_ci_high"),
+    *("relative_time", "relative_time_ci_low", "relative_time_ci_high", "streams", "time_mean_s"),
 )
 
 
 @dataclass(frozen=True)
 class Standing:
     row: Row
-    #: Its time over that of the fastest.
+    #: Its time for the same work over that of the fastest. Streams share that work.
     ratio: Estimate
     #: Cells that cannot be told apart share a rank.
     rank: int
@@ -64,14 +65,17 @@ class Ratios:
         """The paired ratio, or else that of two times that each have the host's drift in them."""
         return self.paired(row, other) or _quotient(_time(row), _time(other))
 
+    def for_same_work(self, row: Row, other: Row) -> Estimate:
+        """The other's throughput over this cell's."""
+        return self.between(row, other).times(calls_at_once(other) / calls_at_once(row))
+
     def standings(self, rivals: Sequence[Row]) -> list[Standing]:
         """The fastest first."""
-        one_group = len({row["baseline_cell_id"] for row in rivals}) == 1 and rivals[0]["baseline_cell_id"]
-        ordered = sorted(rivals, key=lambda row: row["relative_time" if one_group else "time_s"])
-        ranks = [1]
+        ordered, ranks = fastest_first(rivals), [1]
         for index, row in enumerate(ordered[1:], 1):
-            ranks.append(ranks[-1] if self.between(row, ordered[ranks[-1] - 1]).includes_one else index + 1)
-        ratios = [Estimate(1.0), *(self.between(row, ordered[0]) for row in ordered[1:])]
+            tied = self.for_same_work(row, ordered[ranks[-1] - 1]).includes_one
+            ranks.append(ranks[-1] if tied else index + 1)
+        ratios = [Estimate(1.0), *(self.for_same_work(row, ordered[0]) for row in ordered[1:])]
         return [
             Standing(row, ratio, rank, ranks.count(rank) > 1)
             for row, ratio, rank in zip(ordered, ratios, ranks, strict=True)
@@ -98,6 +102,14 @@ class Ratios:
         return times
 
 
+def fastest_first(rivals: Sequence[Row]) -> list[Row]:
+    """By throughput, which for one stream is by time."""
+    one_group = len({row["baseline_cell_id"] for row in rivals}) == 1 and rivals[0]["baseline_cell_id"]
+    return sorted(
+        rivals, key=lambda row: row["relative_time" if one_group else "time_s"] / calls_at_once(row)
+    )
+
+
 def _to_baseline(row: Row) -> Estimate:
     ends = row["relative_time_ci_low"], row["relative_time_ci_high"]
     return Estimate(row["relative_time"], *ends, degrees_of(row["repeats"]))
@@ -107,10 +119,7 @@ def _swapped(row: Row, baseline: Row) -> Estimate | None:
     """The baseline's time over the row's, if it is that row's baseline."""
     if row["baseline_cell_id"] != baseline["cell_id"]:
         return None
-    ratio = _to_baseline(row)
-    return Estimate(
-        1 / ratio.value, ratio.high and 1 / ratio.high, ratio.low and 1 / ratio.low, ratio.degrees
-    )
+    return _to_baseline(row).inverse()
 
 
 def _time(row: Row) -> Estimate:

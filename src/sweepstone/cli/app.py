@@ -20,6 +20,8 @@ COMMANDS = {
     "list": "listing:listing",
     "schema": "schema:schema",
     "results": "results:results",
+    "table": "table:table",
+    "plot": "plot:plot",
     "rerun": "run:rerun",
     "build": "build:build",
     "doctor": "doctor:doctor",

@@ -246,7 +246,7 @@ def _print_one_sided(pairs: Sequence["Pair"]) -> None:
 
 def _print_counts(pairs: Sequence["Pair"], effect: float | None) -> None:
     from sweepstone.analysis.ratios import MIN_EFFECT, PAIRED_MIN_EFFECT
-    from sweepstone.report.findings import counted
+    from sweepstone.report.units import counted
 
     ratios = [pair.ratio for pair in pairs if pair.ratio]
     if not ratios:

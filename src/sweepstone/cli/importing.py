@@ -46,8 +46,7 @@ def importing(
     ] = None,
 ) -> None:
     """Add earlier results to the store. Exits with 1 if some of a folder's files cannot be read."""
-    from sweepstone.report.findings import counted
-    from sweepstone.report.units import printable
+    from sweepstone.report.units import counted, printable
     from sweepstone.store import Store
     from sweepstone.store.importing.options import ImportOptions, read_renames, read_values
     from sweepstone.store.importing.paths import import_path

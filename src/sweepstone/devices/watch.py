@@ -2,6 +2,7 @@
 
 import math
 import os
+import tempfile
 import threading
 import time
 from collections import Counter
@@ -100,9 +101,11 @@ class Monitor:
 
     def observe_rest(self) -> Observation:
         """Watch the device for one window in which no cell runs."""
-        with Watch(self, ()) as watch:
+        with tempfile.NamedTemporaryFile(buffering=0) as marks, Watch(self, (), marks.name) as watch:
             start_s = monotonic()
+            marks.write(b".")
             time.sleep(self.min_window_s)
+            marks.write(b".")
             return watch.observe([(start_s, monotonic(), 1)])
 
 

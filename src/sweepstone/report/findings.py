@@ -13,7 +13,7 @@ from sweepstone.analysis.findings import Finding, Findings, NewFailure, Stopped
 from sweepstone.analysis.levels import MIN_NIGHTS
 from sweepstone.analysis.series import METRICS
 from sweepstone.report.markdown import escape
-from sweepstone.report.units import cell_label, quantity, seconds, size
+from sweepstone.report.units import cell_label, counted, quantity, seconds, size
 from sweepstone.store import Row, Run
 from sweepstone.store.schema import JSON_COLUMNS
 
@@ -32,10 +32,6 @@ class Entry:
     changed: str
     #: None for an imported row, which has no sweep to run again.
     rerun: str | None
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def rerun_command(run: Run, row: Row) -> str | None:

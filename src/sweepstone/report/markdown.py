@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from sweepstone.analysis.standings import Ratios
 from sweepstone.report import ranking, units
+from sweepstone.report.answers import answers
 from sweepstone.store.records import Row
 
 
@@ -22,6 +23,12 @@ def tally(statuses: Counter[str]) -> str:
 def results_markdown(title: str, rows: Sequence[Row], ratios: Ratios, limit: int | None = None) -> str:
     """With a `limit`, it is for Prefect's narrow page: that many cells, failures first, and fewer columns."""
     lines = [f"# {escape(title)}", "", tally(Counter(row["status"] for row in rows)), ""]
+    for answer in answers(rows, ratios)[:limit]:
+        lines += [
+            f"For {escape(answer.problem)}, pick **{escape(answer.choice)}**: {escape(answer.headline)}",
+            "",
+        ]
+        lines += [*(f"- {escape(detail)}" for detail in answer.details), ""]
     if limit is not None and len(rows) > limit:
         lines += [f"The first {limit:,} cells are shown. `sweepstone results` has them all.", ""]
         rows = sorted(rows, key=lambda row: (row["status"] == "skipped", row["status"] == "ok"))[:limit]

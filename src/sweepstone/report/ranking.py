@@ -1,15 +1,14 @@
 """The results table: cells ranked within each group."""
 
 import math
-import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from operator import itemgetter
 
 from sweepstone.analysis import standings
 from sweepstone.analysis.paired import Estimate
 from sweepstone.analysis.standings import Ratios, Standing
-from sweepstone.report import units
+from sweepstone.report import axes, units, values
 from sweepstone.store.records import Row
 
 
@@ -39,29 +38,43 @@ def times_as_long(ratio: Estimate) -> str:
     )
 
 
-def _text(row: Row, standing: Standing | None) -> dict[str, str]:
-    ok = row["status"] == "ok"
-    share = row["ceiling_share"]
-    return {
-        "batch": str(row["batch_size"] or ""),
-        "precision": row["precision"] or "",
-        "framework": units.framework_label(row),
-        "vs best": times_as_long(standing.ratio) if standing else "",
-        "95% CI": plus_minus(standing.ratio) if standing else "",
-        "rank": f"{standing.rank}{' tied' * standing.tied}" if standing else "",
-        "time": units.seconds(row["time_s"]) if ok else row["status"],
-        "time CI": plus_minus(Estimate(row["time_s"], row["time_ci_low_s"], row["time_ci_high_s"])),
-        "GFLOP/s": units.three_digits(row["gflop_per_s"]) if row["gflop_per_s"] else "",
-        "of peak": f"{share:.0%}" if share else "",
-        "rate": "" if row["gflop_per_s"] else units.rate(row["items_per_s"], row["item_unit"]),
-        "energy": units.quantity(row["energy_j"], "J"),
-        "memory": units.size(
-            row["peak_host_bytes" if row["device"] in ("cpu", None) else "peak_device_bytes"]
-        ),
-        "check": row["check"] if ok else "",
-        "cell": row["cell_id"][:8],
-        "flags": ", ".join(row["flags"] or ()),
-    }
+def _texts(ranked: Sequence[tuple[Row, Standing | None]], ratios: Ratios) -> list[dict[str, str]]:
+    rows = [row for row, _ in ranked]
+    rate, speed_ups = values.throughput(rows), values.speed_ups(rows, ratios)
+    counts = _shown_counts(rows)
+    has_rate = rate.name != "calls_per_s" or "streams" in counts
+    has_error = axes.varies(rows, "precision") or rows[0]["precision"] == "int8"
+
+    def text(row: Row, standing: Standing | None) -> dict[str, str]:
+        ok, share, speed_up = row["status"] == "ok", row["ceiling_share"], speed_ups.get(row["cell_id"])
+        return {
+            "batch": str(row["batch_size"] or ""),
+            "precision": row["precision"] or "",
+            "framework": units.framework_label(row),
+            **{axis: str(axes.value_of(row, axis) or "") for axis in counts},
+            "vs best": times_as_long(standing.ratio) if standing else "",
+            "95% CI": plus_minus(standing.ratio) if standing else "",
+            "rank": f"{standing.rank}{' tied' * standing.tied}" if standing else "",
+            "time": units.seconds(row["time_s"]) if ok else row["status"],
+            "time CI": plus_minus(Estimate(row["time_s"], row["time_ci_low_s"], row["time_ci_high_s"])),
+            "on device": units.seconds(row["device_time_s"]),
+            rate.title: rate.text(own.value) if has_rate and (own := rate.of(row)) else "",
+            "of peak": f"{share:.0%}" if share else "",
+            "speed-up": f"{units.factor(speed_up.value)} {plus_minus(speed_up)}".strip() if speed_up else "",
+            "efficiency": f"{speed_up.value / (row['devices'] or 1):.0%}" if speed_up else "",
+            "energy": units.quantity(row["energy_j"], "J"),
+            "memory": units.size(values.memory_of(row)),
+            "error": values.ERROR.text(error.value) if has_error and (error := values.ERROR.of(row)) else "",
+            "check": row["check"] if ok else "",
+            "cell": row["cell_id"][:8],
+            "flags": ", ".join(row["flags"] or ()),
+        }
+
+    return [text(*entry) for entry in ranked]
+
+
+def _shown_counts(rows: Sequence[Row]) -> list[str]:
+    return [a for a in axes.COUNTS if axes.varies(rows, a) or (a != "threads" and (rows[0][a] or 1) > 1)]
 
 
 #: The columns that the table and the notes below it read.
@@ -78,6 +91,10 @@ COLUMNS = [
     "device",
     "device_name",
     "threads",
+    "devices",
+    "device_time_s",
+    "check_error",
+    "flop_source",
     "status",
     "reason",
     "check",
@@ -101,45 +118,33 @@ COLUMNS = [
 TEXT_COLUMNS = ("precision", "framework", "rank", "check", "cell", "flags")
 
 
-def _naturally(text: str) -> list[tuple[float, str]]:
-    """n=512 before n=2048."""
-    return [(float(part), "") if part.isdecimal() else (0, part) for part in re.split(r"(\d+)", text)]
+def _place(row: Row) -> str:
+    where = axes.value_of(row, "device")
+    return units.problem_label(row) + (f" on {where}" if where else "")
 
 
-def _grouped(rows: Iterable[Row], key: Callable[[Row], object]) -> list[list[Row]]:
-    groups: dict[object, list[Row]] = {}
-    for row in rows:
-        groups.setdefault(key(row), []).append(row)
-    return list(groups.values())
-
-
-def _title(row: Row) -> str:
-    where = row["device_name"] or row["device"]
+def _title(rows: Sequence[Row]) -> str:
     threads = (
-        f", {row['threads']} thread{'s' * (row['threads'] > 1)}"
-        if row["threads"] and row["device"] == "cpu"
-        else ""
+        rows[0]["device"] == "cpu" and not axes.varies(rows, "threads") and axes.label(rows[0], ["threads"])
     )
-    return units.problem_label(row) + (f" on {where}{threads}" if where else "")
+    return _place(rows[0]) + (f", {threads}" if threads else "")
 
 
 def sections(rows: Sequence[Row], ratios: Ratios) -> list[Section]:
     """Cells that ran. Skipped and cancelled ones are listed apart."""
-    ran = [row for row in rows if row["status"] not in ("skipped", "cancelled")]
+    ran = [row for row in axes.with_device_names(rows) if row["status"] not in ("skipped", "cancelled")]
     found = []
-    for alike in _grouped(ran, _title):
+    for alike in axes.grouped(ran, _place):
         ranked: list[tuple[Row, Standing | None]] = []
-        for group in _grouped(
+        for group in axes.grouped(
             sorted(alike, key=lambda row: row["batch_size"] or 0), itemgetter("batch_size")
         ):
             timed = [row for row in group if row["time_s"]]
             if len(timed) > 1:
                 ranked += ((standing.row, standing) for standing in ratios.standings(timed))
             ranked += ((row, None) for row in group if len(timed) < 2 or not row["time_s"])
-        found.append(
-            Section(_title(alike[0]), [row for row, _ in ranked], [_text(*entry) for entry in ranked])
-        )
-    return sorted(found, key=lambda section: _naturally(section.title))
+        found.append(Section(_title(alike), [row for row, _ in ranked], _texts(ranked, ratios)))
+    return sorted(found, key=lambda section: axes.naturally(section.title))
 
 
 def headings(cells: Sequence[dict[str, str]]) -> list[str]:

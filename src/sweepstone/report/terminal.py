@@ -11,13 +11,14 @@ from sweepstone.analysis.standings import Ratios
 from sweepstone.devices.flags import ADVICE
 from sweepstone.paths import bucket_path, store_name
 from sweepstone.report import ranking, units
+from sweepstone.report.answers import Answer, answers
 from sweepstone.report.markdown import tally
 from sweepstone.store.records import FAILED_STATUSES, Row, Run
 
 #: A line of text and its Rich style.
 Line = tuple[str, str]
 
-_EXAMPLES = 3
+_EXAMPLES, _ANSWERS = 3, 20
 
 
 def results_lines(
@@ -32,6 +33,7 @@ def results_lines(
     by_cell: dict[str, list[Row]] = {}
     for phase in phases:
         by_cell.setdefault(phase["cell_id"], []).append(phase)
+    yield from _answers(answers(rows, ratios)[: limit and _ANSWERS])
     measured = [row for row in rows if row["status"] not in ("skipped", "cancelled")]
     for section in ranking.sections(measured[:limit], ratios):
         yield from _table(section, by_cell)
@@ -53,6 +55,13 @@ def results_lines(
     unfinished = f", {missing:,} not finished" if missing > 0 else ""
     counts = tally(Counter(row["status"] for row in rows)) + unfinished
     yield units.printable(f"Run {run.run_id} of {run.sweep}: {counts}. Stored in {_short(store)}"), "bold"
+
+
+def _answers(found: Sequence[Answer]) -> Iterator[Line]:
+    for answer in found:
+        yield units.printable(f"For {answer.problem}, pick {answer.choice}: {answer.headline}"), "bold green"
+        yield from ((units.printable(f"  {detail}"), "") for detail in answer.details)
+        yield "", ""
 
 
 def _short(path: Path, within: str = "") -> str:

@@ -37,10 +37,29 @@ def seconds(value: float | None) -> str:
     return quantity(value, "s", largest=0)
 
 
+def amount(value: float | None) -> str:
+    """`1.25k`."""
+    return quantity(value, "", smallest=0).replace(" ", "")
+
+
 def rate(value: float | None, unit: str | None) -> str:
     """`1.25k tokens/s`."""
-    number = quantity(value, "", smallest=0).replace(" ", "")
-    return f"{number} {unit or 'items'}/s" if number else ""
+    return f"{amount(value)} {unit or 'items'}/s" if amount(value) else ""
+
+
+def number(value: float) -> str:
+    """One of unknown unit and size."""
+    if value == int(value) and abs(value) < 1e12:
+        return f"{value:,.0f}"
+    return three_digits(value) if 0.01 <= abs(value) < 1e12 else f"{value:.1e}"
+
+
+def factor(value: float) -> str:
+    return f"{three_digits(value)}×"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def size(value: float | None) -> str:
@@ -92,4 +111,5 @@ def workload_label(row: Mapping[str, Any]) -> str:
 
 
 def cell_label(row: Mapping[str, Any]) -> str:
-    return f"{framework_label(row)} {workload_label(row)}"
+    counts = (f", {int(n)} {name}" for name in ("streams", "devices") if (n := row.get(name) or 1) > 1)
+    return f"{framework_label(row)} {workload_label(row)}{''.join(counts)}"

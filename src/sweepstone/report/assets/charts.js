@@ -1,12 +1,16 @@
 // Each function turns the measured cells that pass the filters into charts. A chart is drawn only when shown.
 
-const PRECISIONS = ["fp64", "fp32", "tf32", "mixed", "fp16", "bf16"];
+const PRECISIONS = ["fp64", "fp32", "tf32", "mixed", "fp16", "bf16", "int8"];
 // Paul Tol's light palette, kept apart from the frameworks' colours.
 const PHASE_COLOURS = ["#77AADD", "#EE8866", "#EEDD88", "#44BB99", "#FFAABB", "#99DDFF", "#BBCC33", "#AAAA00"];
 const LINE_CHART_HEIGHT = 360;
 
 const workloadKey = (cell) => [cell.problem, cell.problem_version, cell.params, cell.batch_size, cell.precision];
-const workloads = (cells) => groups(cells, workloadKey);
+const rivals = (cells) => groups(cells, (cell) => workloadKey({ ...cell, precision: null }));
+const choiceNames = (cells) => {
+  const mixed = cells.some((cell) => cell.precision !== cells[0].precision);
+  return cells.map((cell) => (mixed ? `${cell.name} · ${cell.precision}` : cell.name));
+};
 const entrants = (cells) => groups(cells, (cell) => cell.name);
 const barChartHeight = (count) => 112 + 28 * Math.max(count, 2);
 const hover = (cell, ...more) => lines(cell.name, cell.workload, ...more, doubts(cell).join(", "));
@@ -20,16 +24,16 @@ function valueColumn(texts) {
 
 // The host's drift moves rivals alike, so their bars carry only the uncertainty of the ratio to the fastest.
 function withRatioInterval(cell) {
-  const { ratio, low, high } = cell.in_workload;
+  const { ratio, low, high } = cell.in_group;
   return { ...cell, time_ci_low_s: low && (cell.time_s * low) / ratio, time_ci_high_s: high && (cell.time_s * high) / ratio };
 }
 
-function ranked(cells, { value, format, title, more = false, timed = false }) {
+function ranked(cells, { value, format, title, more = false, timed = false, rated = false }) {
   const draw = () => {
     // A paired ratio is against one cell, and a filter may have hidden that.
-    const paired = timed && cells.every((cell) => cells.some((other) => other.cell_id === cell.in_workload?.best));
-    const order = paired ? (cell) => cell.in_workload.ratio : value;
-    const sorted = cells.toSorted((a, b) => (more ? order(b) - order(a) : order(a) - order(b)));
+    const paired = (timed || rated) && cells.every((cell) => cells.some((other) => other.cell_id === cell.in_group?.best));
+    const order = paired ? (cell) => cell.in_group.ratio : value;
+    const sorted = cells.toSorted((a, b) => (more && !paired ? order(b) - order(a) : order(a) - order(b)));
     const values = sorted.map(value);
     const log = needsLog(values);
     const uncertain = paired ? withRatioInterval : (cell) => cell;
@@ -50,14 +54,14 @@ function ranked(cells, { value, format, title, more = false, timed = false }) {
         : { ...common, type: "bar", orientation: "h", width: 0.68, marker: { color, pattern } };
     });
     const texts = sorted.map((cell, rank) => {
-      const ratio = paired ? standing(cell.in_workload) : `${digits(values[rank] / values[0])}×`;
+      const ratio = paired ? standing(cell.in_group) : `${digits(values[rank] / values[0])}×`;
       const relative = rank ? `  <span style="color:${QUIET}">${ratio}</span>` : "";
       return `<b>${format(values[rank])}</b>${timed && doubts(cell).length ? "*" : ""}${relative}`;
     });
     const starred = timed ? distinct(sorted.flatMap(doubts)) : [];
     const xaxis = valueAxis(title, extent, format, { log });
     if (starred.length) xaxis.title.text += `      * ${plain(shorten(starred.join(", "), 40))}`;
-    const yaxis = labelAxis(sorted.map((cell) => cell.name), { range: [sorted.length - 0.5, -0.5], showgrid: log, gridcolor: GRID });
+    const yaxis = labelAxis(choiceNames(sorted), { range: [sorted.length - 0.5, -0.5], showgrid: log, gridcolor: GRID });
     const annotations = valueColumn(texts);
     return { traces, layout: { xaxis, yaxis, annotations, barmode: "overlay", showlegend: false, margin: { r: paired ? 190 : 122 } } };
   };
@@ -66,11 +70,40 @@ function ranked(cells, { value, format, title, more = false, timed = false }) {
 
 function speedCharts(cells) {
   const measure = { value: (cell) => cell.time_s, format: seconds, title: "time per step", timed: true };
-  return workloads(cells).map((group) => ranked(group, measure));
+  return rivals(cells).map((group) => {
+    if (distinct(group.map((cell) => cell.streams ?? 1)).length === 1) return ranked(group, measure);
+    const title = `${group[0].rate_unit} of all streams, more is better`;
+    return ranked(group, { value: (cell) => cell.rate, format: amount, title, more: true, rated: true });
+  });
+}
+
+function tradeOffCharts(cells) {
+  const loads = (own) => distinct(own.map((cell) => `${cell.batch_size} ${cell.streams ?? 1}`)).length > 1;
+  // Calls per second at different batch sizes are not the same work.
+  const key = (cell) => workloadKey({ ...cell, precision: null, batch_size: cell.rate_unit === "calls/s" && cell.batch_size });
+  return groups(cells, key).filter(loads).map((group) => {
+    const draw = () => {
+      const names = choiceNames(group);
+      const precisions = distinct(group.map((cell) => cell.precision));
+      const traces = groups(group.map((cell, i) => ({ cell, name: names[i] })), ({ name }) => name).map((points) => {
+        const own = points.map(({ cell }) => cell).sort((a, b) => a.batch_size - b.batch_size);
+        const style = lineStyle(own[0]);
+        style.marker.symbol += ["", "-open", "-open-dot"][precisions.indexOf(own[0].precision) % 3];
+        style.marker.size += 4 * Math.log2(own[0].streams ?? 1);
+        const hovertext = own.map((cell) => timeHover(cell, `${amount(cell.rate)} ${cell.rate_unit}`));
+        const name = plain(shorten(points[0].name, 40));
+        return { ...style, name, x: own.map((cell) => cell.time_s), y: own.map((cell) => cell.rate), hovertext };
+      });
+      const axis = (title, values, format) => valueAxis(title, values, format, { log: needsLog(values) });
+      const xaxis = axis("latency of a call", group.map((cell) => cell.time_s), seconds);
+      return { traces, layout: { xaxis, yaxis: axis(group[0].rate_unit, group.map((cell) => cell.rate), amount) } };
+    };
+    return { ...describe(group), height: LINE_CHART_HEIGHT + 60, weight: group.length, draw };
+  });
 }
 
 function phaseCharts(cells) {
-  return workloads(cells.filter((cell) => cell.phases.length)).map((group) => {
+  return rivals(cells.filter((cell) => cell.phases.length)).map((group) => {
     const draw = () => {
       const sorted = group.toSorted((a, b) => a.time_s - b.time_s);
       const names = distinct(sorted.flatMap((cell) => cell.phases.map(([name]) => name)));
@@ -112,7 +145,7 @@ function phaseCharts(cells) {
       const layout = {
         barmode: "stack",
         xaxis: shares ? valueAxis("share of the time", extent, (tick) => `${tick}%`) : valueAxis("time", extent, seconds),
-        yaxis: labelAxis(sorted.map((cell) => cell.name), { range: [sorted.length - 0.5, -0.5] }),
+        yaxis: labelAxis(choiceNames(sorted), { range: [sorted.length - 0.5, -0.5] }),
         annotations: valueColumn(sorted.map((cell) => `<b>${seconds(cell.time_s)}</b>`)),
         margin: { r: 74 },
       };
@@ -173,8 +206,7 @@ function sizeCharts(cells) {
 }
 
 function precisionCharts(cells) {
-  const comparable = groups(cells, (cell) => workloadKey({ ...cell, precision: null }));
-  return comparable.filter((group) => varies(group, (cell) => cell.precision)).map((group) => {
+  return rivals(cells).filter((group) => varies(group, (cell) => cell.precision)).map((group) => {
     const draw = () => {
       const used = PRECISIONS.filter((precision) => group.some((cell) => cell.precision === precision));
       const all = entrants(group);
@@ -218,7 +250,7 @@ function precisionCharts(cells) {
 }
 
 function energyCharts(cells) {
-  return workloads(cells.filter((cell) => cell.energy_j > 0)).map((group) => {
+  return rivals(cells.filter((cell) => cell.energy_j > 0)).map((group) => {
     if (group.every((cell) => cell.gflop_per_joule > 0)) {
       return ranked(group, { value: (cell) => cell.gflop_per_joule, format: amount, title: "GFLOP per joule, more is better", more: true });
     }
@@ -233,6 +265,6 @@ function energyCharts(cells) {
 function memoryCharts(cells) {
   const kinds = [["peak_device_bytes", "peak device memory"], ["peak_host_bytes", "peak host memory"]];
   return kinds.flatMap(([column, title]) =>
-    workloads(cells.filter((cell) => cell[column] > 0)).map((group) => ranked(group, { value: (cell) => cell[column], format: bytes, title })),
+    rivals(cells.filter((cell) => cell[column] > 0)).map((group) => ranked(group, { value: (cell) => cell[column], format: bytes, title })),
   );
 }

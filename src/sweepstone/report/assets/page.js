@@ -21,6 +21,13 @@ const SECTIONS = [
     charts: phaseCharts,
   },
   {
+    id: "trade-off",
+    title: "Throughput against latency",
+    about: "Larger batches and more streams do more work in a second, and each call waits longer. Up and left is better.",
+    absent: "no workload ran at two batch sizes or numbers of streams",
+    charts: tradeOffCharts,
+  },
+  {
     id: "batch",
     title: "Scaling over batch size",
     about: "Throughput where the problem counts its work, or else time per step.",
@@ -170,7 +177,9 @@ function buildFilters(form, changed) {
 }
 
 function start() {
-  const sections = SECTIONS.map(chartSection);
+  // The figure that `sweepstone plot` would choose comes first.
+  const leading = { scaling: ["size", "batch"], "trade-off": ["trade-off", "precision"] }[DATA.kind] ?? [];
+  const sections = SECTIONS.toSorted((a, b) => leading.includes(b.id) - leading.includes(a.id)).map(chartSection);
   const showTable = cellTable(document.getElementById("cells"));
   const chosen = buildFilters(document.getElementById("filters"), refresh);
 

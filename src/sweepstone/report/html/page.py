@@ -2,7 +2,6 @@
 
 import json
 import math
-import os
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,15 +12,18 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
-import sweepstone
 from sweepstone.analysis.regressions import check_run
 from sweepstone.analysis.standings import Ratios
-from sweepstone.errors import InputError, SweepstoneError
-from sweepstone.report.findings import counted, rerun_command, sections, summary
-from sweepstone.report.html.cells import page_cells, winners
-from sweepstone.report.html.colours import styles
+from sweepstone.errors import InputError
+from sweepstone.report.answers import answers
+from sweepstone.report.colours import styles
+from sweepstone.report.figures.choice import kind_for
+from sweepstone.report.findings import rerun_command, sections, summary
+from sweepstone.report.html.cells import page_cells
 from sweepstone.report.html.history import page_history
-from sweepstone.report.units import cell_label
+from sweepstone.report.method import method
+from sweepstone.report.output import write_output
+from sweepstone.report.units import cell_label, counted
 from sweepstone.store import Row, Run, Store
 from sweepstone.store.mirror import BucketError
 from sweepstone.store.records import FAILED_STATUSES, json_object
@@ -36,16 +38,7 @@ def write_report(store: Store, output: Path, run: Run | None = None) -> None:
         raise InputError(f"{output} is a folder. Name a file, such as {output / 'report.html'}.")
     whole = [other for other in store.runs() if other.kind in ("run", "import")]
     page = render(store, run or (whole[-1] if whole else store.resolve()))
-    partial = output.with_name(f".{output.name}.{os.getpid()}.partial")
-    try:
-        output.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            partial.write_text(page, encoding="utf-8", errors="replace")
-            partial.replace(output)
-        finally:
-            partial.unlink(missing_ok=True)
-    except OSError as error:
-        raise SweepstoneError(f"cannot write the report to {output}: {error.strerror or error}") from error
+    write_output(output, page.encode(errors="replace"), "the report")
     if store.mirror and output.parent == store.path:
         with suppress(BucketError):  # The next command sends it.
             store.mirror.send()
@@ -64,6 +57,7 @@ def render(store: Store, run: Run) -> str:
     colours = styles(row["framework"] for row in rows)
     data = {
         "cells": page_cells(store, run, rows, ratios),
+        "kind": kind_for([row for row in rows if row["time_s"]], have_phases=False),
         "styles": list(colours.items()),
         "history": page_history(store, run, rows),
         "regressed": [finding.cell_id for finding in findings.regressions],
@@ -72,7 +66,6 @@ def render(store: Store, run: Run) -> str:
     environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     return environment.from_string(_asset("page.html")).render(
         run=run,
-        version=sweepstone.__version__,
         statuses=Counter(row["status"] for row in rows).most_common(),
         places=_places(rows),
         versions=sorted(
@@ -86,7 +79,8 @@ def render(store: Store, run: Run) -> str:
         },
         verdict=summary(findings),
         judged=findings.judged,
-        winners=winners(rows, ratios),
+        answers=answers(rows, ratios),
+        method=method(run, rows),
         colours=colours,
         style=Markup(_asset("page.css")),
         plotly=Markup(get_plotlyjs()),

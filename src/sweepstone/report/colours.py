@@ -18,8 +18,12 @@ _BUILT_IN = {
     "brian2": ("#AA4499", "hexagon"),
     "brian2cuda": ("#117733", "hourglass"),
     "numba": ("#DDAA33", "bowtie"),
+    "onnxruntime": ("#6F4C9B", "triangle-ne"),
+    "tensorflow": ("#999933", "triangle-sw"),
     "command": ("#555555", "octagon"),
 }
+#: For series that are all of one framework.
+OKABE_ITO = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#222222")
 _SPARE = (
     ("#004488", "triangle-left"),
     ("#997700", "triangle-right"),

@@ -1,0 +1,155 @@
+"""A run's cells laid out along chosen axes. No two cells ever share an entry."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sweepstone.analysis.paired import Estimate
+from sweepstone.errors import InputError
+from sweepstone.report import axes, units
+from sweepstone.report.ranking import plus_minus
+from sweepstone.report.values import Value, Values
+from sweepstone.store.records import Row
+
+MAX_COLUMNS = 200
+UNCHECKED, FLAGGED, NO_CELL = "†", "‡", "–"
+
+
+@dataclass(frozen=True)
+class Entry:
+    row: Row | None
+    value: Value
+    best: bool = False
+
+    @property
+    def estimate(self) -> Estimate | None:
+        return self.value.of(self.row) if self.row else None
+
+    @property
+    def gap(self) -> str:
+        """Why there is no number."""
+        return NO_CELL if not self.row else "n/a" if self.row["status"] == "ok" else self.row["status"]
+
+    @property
+    def text(self) -> str:
+        if not self.row or not (estimate := self.estimate):
+            return self.gap
+        marks = UNCHECKED * (self.row["check"] != "passed") + FLAGGED * bool(self.row["flags"])
+        return f"{self.value.text(estimate.value)} {plus_minus(estimate)}".strip() + marks
+
+
+@dataclass(frozen=True)
+class Pivot:
+    #: What all its cells share.
+    title: str
+    row_axes: list[str]
+    #: For each column, its place along the axes, which may be empty, and its value.
+    columns: list[tuple[str, Value]]
+    lines: list[tuple[list[str], list[Entry]]]
+    notes: list[str]
+
+    @property
+    def headings(self) -> list[str]:
+        several = len({value.name for _, value in self.columns}) > 1
+        titles = [
+            f"{place} {v.title}".strip() if several or not place else place for place, v in self.columns
+        ]
+        return [axis.removeprefix("params.").replace("_size", "") for axis in self.row_axes] + titles
+
+
+def _layout(
+    rows: Sequence[Row], down: list[str], across: list[str], wide: bool
+) -> tuple[list[str], list[str]]:
+    """Adds every axis that varies and was not named."""
+    if twice := [axis for axis in (*down, *across) if (down + across).count(axis) > 1]:
+        raise InputError(f"{twice[0]} is named twice in --rows and --columns.")
+    work, choices = axes.varying_work(rows), axes.varying_choices(rows)
+    rest = [axis for axis in (*work, *choices) if axis not in (*down, *across)]
+    if not across and wide and (free := [axis for axis in rest if axis in choices]) and (down or work):
+        across = free[:1]
+    for axis in (axis for axis in rest if axis not in across):
+        if across and axes.follows(rows, axis, across):
+            across = [*across, axis] if axis in choices else across
+        elif axis in choices or not axes.follows(rows, axis, down):
+            down = [*down, axis]
+    if not axes.follows(rows, "cell", down + across):
+        down = [*down, "cell"]
+    return down or (["workload"] if across else ["framework"]), across
+
+
+def _keys(rows: Sequence[Row], names: Sequence[str]) -> dict[tuple[Any, ...], Row]:
+    """In order, each with a cell that has it. Revisions stay in the order in which they were given."""
+    first = {axes.key_of(row, names): row for row in rows}
+    revisions = list(dict.fromkeys(axes.value_of(row, "revision") for row in rows))
+
+    def order(key: tuple[Any, ...]) -> list[Any]:
+        pairs = zip(names, key, strict=True)
+        return [axes.naturally(revisions.index(v) if name == "revision" else v) for name, v in pairs]
+
+    return {key: first[key] for key in sorted(first, key=order)}
+
+
+def shared_title(rows: Sequence[Row], shown: Sequence[str]) -> str:
+    """What the cells have in common, and no heading says."""
+    known = next((row for row in rows if row["status"] == "ok"), rows[0])
+    problem = ""
+    if "workload" not in shown and not axes.varies(rows, "problem"):
+        labels = [set(text.split(" ")) for text in {units.problem_label(row) for row in rows}]
+        words = units.problem_label(known).split(" ")
+        problem = " ".join(word for word in words if all(word in label for label in labels))
+    same = [a for a in ("batch_size", *axes.CHOICES) if a not in shown and not axes.varies(rows, a)]
+    plain = [a for a in same if a not in ("streams", "devices") or axes.value_of(known, a) > 1]
+    return ", ".join(filter(None, [problem, axes.label(known, plain)]))
+
+
+def _notes(entries: Sequence[Entry], choices: Sequence[str]) -> list[str]:
+    rows = list({entry.row["cell_id"]: entry.row for entry in entries if entry.row}.values())
+    notes = []
+    if any(entry.best for entry in entries):
+        notes.append("Bold: the best at the same work, and what ties with it.")
+    if any(entry.estimate and entry.estimate.low for entry in entries):
+        notes.append("±: half the 95% interval.")
+    if any(row["status"] == "ok" and row["check"] != "passed" for row in rows):
+        notes.append(f"{UNCHECKED} The result was not checked.")
+    if flags := sorted({flag for row in rows if row["status"] == "ok" for flag in row["flags"] or ()}):
+        notes.append(f"{FLAGGED} Flagged: {', '.join(flags)}.")
+    if any(entry.gap == "n/a" and not entry.estimate for entry in entries):
+        notes.append("n/a: not measured.")
+    gaps = axes.grouped((r for r in rows if r["status"] != "ok"), lambda row: (row["status"], row["reason"]))
+    for first, *others in gaps[:5]:
+        who = axes.choice_label(first, choices) + (f" and {len(others):,} more" if others else "")
+        notes.append(
+            f"{first['status']} ({who}): {(first['reason'] or 'no reason given')[:200].rstrip('.')}."
+        )
+    return notes + ["`sweepstone results` has the other reasons."] * (len(gaps) > 5)
+
+
+def pivot(values: Values, shown: Sequence[Value], down: list[str], across: list[str]) -> Pivot:
+    rows = values.rows
+    down, across = _layout(rows, down, across, wide=len(shown) == 1)
+    places = _keys(rows, across)
+    if len(places) * len(shown) > MAX_COLUMNS:
+        raise InputError(
+            f"that is {len(places) * len(shown):,} columns, and a table has at most {MAX_COLUMNS}. "
+            "Move an axis to --rows, or choose cells with --where."
+        )
+    cells = {(axes.key_of(row, down), axes.key_of(row, across)): row for row in rows}
+    best = {value.name: values.best(value) for value in shown}
+
+    def entry(row: Row | None, value: Value) -> Entry:
+        return Entry(row, value, bool(row and row["cell_id"] in best[value.name]))
+
+    lines = [
+        (
+            [NO_CELL if part is None else str(part) for part in key],
+            [entry(cells.get((key, place)), value) for place in places for value in shown],
+        )
+        for key in _keys(rows, down)
+    ]
+    about = shared_title(rows, down + across)
+    title = f"{shown[0].title}: {about}".strip(": ") if across and len(shown) == 1 else about
+    columns = [
+        (axes.label(row, across) or NO_CELL * bool(across), v) for row in places.values() for v in shown
+    ]
+    notes = _notes([entry for _, entries in lines for entry in entries], axes.varying_choices(rows))
+    return Pivot(title, down, columns, lines, notes)
