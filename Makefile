@@ -6,7 +6,7 @@ PIP_INDEX = $(or $(PIP_INDEX_URL),$(shell $(BIN)/python -m pip config get global
 INSTALL = $(if $(UV_DEFAULT_INDEX),,$(if $(PIP_INDEX),UV_DEFAULT_INDEX='$(PIP_INDEX)')) \
 	$(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python
 
-.PHONY: quickstart install lint test test-all locks
+.PHONY: quickstart install lint test test-all test-gpu locks
 
 quickstart: install
 	$(BIN)/sweepstone run quickstart
@@ -35,6 +35,10 @@ test: .venv/installed-dev
 
 test-all: .venv/installed-dev
 	$(BIN)/pytest
+
+# It installs nothing, so that it also works on a host with no network.
+test-gpu:
+	$(if $(wildcard $(BIN)/pytest),$(BIN)/python,$(PYTHON)) scripts/test_gpu.py $(if $(MINUTES),--minutes $(MINUTES))
 
 locks: install
 	$(BIN)/python scripts/lock.py

@@ -1,4 +1,4 @@
-# How to serve a text encoder on a CPU. For another model, add --param model=NAME. See docs/serving.md.
+# How to serve a text encoder on a CPU. For another model, add --param model=NAME. See docs/how-to/serving.md.
 name: serving
 matrix:
   framework: [torch, onnxruntime]

@@ -108,3 +108,9 @@ def test_the_sweeps_in_the_docs_plan(page, tmp_path):
     for text in sweeps:
         (tmp_path / "page.yaml").write_text(text)
         assert any(cell.skip_reason is None for cell in plan_sweep(tmp_path / "page.yaml").cells)
+
+
+def test_rival_functions(run):
+    assert (EXAMPLES / "rivals/unique.py").read_text() in blocks("tutorial.md", "python")
+    cells = run("rivals/sweep.yaml")
+    assert dict(zip(cells["variant"], cells["check"], strict=True)) == {"set": "passed", "sort": "passed"}

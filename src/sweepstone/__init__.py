@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from sweepstone.harness.cell import Cell
 from sweepstone.harness.frameworks.own import Framework
+from sweepstone.harness.own_network import brian_step
 from sweepstone.harness.phases import PhaseCall, phase
 from sweepstone.harness.problem import Problem, Skip, Verdict
 from sweepstone.harness.step import Step, Timed
@@ -24,6 +25,7 @@ __all__ = [
     "Step",
     "Timed",
     "Verdict",
+    "brian_step",
     "load",
     "phase",
     "run",

@@ -23,6 +23,7 @@ def unknown_name(kind: str, name: str, valid: Iterable[str]) -> str:
     """A message for a misspelled name, with the nearest valid one."""
     choices = sorted(valid)
     message = f"unknown {kind} {name!r}."
-    if nearest := difflib.get_close_matches(name.lower(), choices, n=1, cutoff=0.4):
-        message += f" Did you mean {nearest[0]!r}?"
+    lowered = {choice.lower(): choice for choice in choices}
+    if nearest := difflib.get_close_matches(name.lower(), lowered, n=1, cutoff=0.4):
+        message += f" Did you mean {lowered[nearest[0]]!r}?"
     return f"{message} Choose from: {', '.join(choices)}." if choices else message

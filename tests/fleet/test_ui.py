@@ -4,8 +4,8 @@ import re
 import shutil
 
 import pytest
-from cli_support import QUICK, sweepstone, table
-from fleet_support import Fleet
+from cli_support import QUICK, stored_count, sweepstone, table, wait_until
+from fleet_support import Fleet, write_naps
 from playwright.sync_api import sync_playwright
 
 pytestmark = [
@@ -60,9 +60,43 @@ def test_a_sweep_is_launched_from_the_form_and_its_results_open(tmp_path):
         page.get_by_role("heading", name="gemm n=128").wait_for()
         page.screenshot(path=tmp_path / "results.png")
 
+        page.goto(f"{fleet.address}/v2/runs/flow-run/{run['id']}?tab=Artifacts")
+        page.wait_for_timeout(3000)
+        page.screenshot(path=tmp_path / "artifacts.png", full_page=True)
+        page.get_by_text("The report", exact=True).first.click()
+        with page.expect_popup() as report:
+            page.get_by_role("link", name="Open the report").first.click()
+        report.value.get_by_role("heading", name="What to pick").wait_for()
+        report.value.screenshot(path=tmp_path / "report.png")
+
         (earlier,) = fleet.flow_runs(name={"like_": table(tmp_path / "results").run_id[0]})
         for name, shown in (("from-the-form", run), ("earlier", earlier)):
             page.goto(f"{fleet.address}/v2/runs/flow-run/{shown['id']}")
             page.get_by_text(shown["name"]).first.wait_for()
             page.wait_for_timeout(4000)  # The graph is a canvas, with nothing to wait for.
             page.screenshot(path=tmp_path / f"{name}.png")
+
+
+def test_a_pools_run_is_watched_and_cancelled(tmp_path):
+    with Fleet(tmp_path) as fleet, sync_playwright() as playwright:
+        fleet.up("--runner=local")
+        (hold := tmp_path / "hold").touch()
+        write_naps(tmp_path / "launcher", 4, nap_s=0, hold=hold)
+        run = fleet.start("launcher", "run", "sweep.yaml", "--pool=default", "--store", fleet.store)
+        wait_until(lambda: stored_count(fleet.store), explain=lambda: run.output)
+        (launcher,) = fleet.flow_runs(name={"like_": table(fleet.store).run_id[0]})
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[OFFLINE])
+        page = browser.new_page(viewport={"width": 1300, "height": 1100})
+        page.set_default_timeout(60_000)
+        page.goto(f"{fleet.address}/v2/runs/flow-run/{launcher['id']}")
+        page.get_by_role("button", name="Cancel").wait_for()
+        page.wait_for_timeout(4000)
+        page.screenshot(path=tmp_path / "running.png")
+        assert fleet.api(f"/flow_runs/{launcher['id']}/graph-v2")["nodes"]
+
+        page.get_by_role("button", name="Cancel").click()
+        page.get_by_role("alertdialog").get_by_role(
+            "button", name=re.compile("Confirm|Cancel (flow )?run", re.I)
+        ).click()
+        run.finish(130)
+        assert sorted(table(fleet.store).status) == ["cancelled"] * 3 + ["ok"]

@@ -14,6 +14,7 @@ ON_GPU = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("problem", "precision", "params"),
     [

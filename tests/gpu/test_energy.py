@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 from time import monotonic
 
 import pytest
@@ -29,8 +30,13 @@ def monitor(gpu):
 
 
 def watched(gpu, monitor, parent, framework="torch"):
-    with monitor.watch(parent) as watch:
-        fields = {"device": "cuda", "gpu_uuid": gpu.uuid, "min_window_s": monitor.min_window_s}
+    with tempfile.NamedTemporaryFile() as marks, monitor.watch(parent, marks=marks.name) as watch:
+        fields = {
+            "window_marks": marks.name,
+            "device": "cuda",
+            "gpu_uuid": gpu.uuid,
+            "min_window_s": monitor.min_window_s,
+        }
         outcome = measure(framework, "gemm", {"min_time_s": 3}, params={"n": 4096}, **fields)
     assert_passed(outcome)
     return outcome, watch.observe(outcome["windows"])
@@ -51,11 +57,11 @@ def test_a_product_draws_more_than_idle_and_less_than_the_limit(gpu, monitor, fr
     samples = outcome["samples"]["time_s"]
     assert seen.energy_j == pytest.approx(seen.power_w * sum(samples) / len(samples), rel=0.05)
     assert not seen.foreign_processes
+    assert not monitor.sensor.counter or seen.energy_source.startswith("nvml counter")
 
 
 def test_the_counter_ticks_as_often_as_the_window_assumes(monitor):
-    sensor = monitor.sensor
-    if not (sensor and sensor.is_counter):
+    if not (sensor := monitor.sensor and monitor.sensor.counter):
         pytest.skip("this GPU has no energy counter")
     values, end_s = set(), monotonic() + 2
     while monotonic() < end_s:

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import subprocess
 from functools import cache
 
 import pytest
@@ -73,8 +74,52 @@ def test_peak_device_memory_is_the_cells_own_and_not_a_preallocation(framework):
 
 
 @both
-def test_a_measured_flop_count_is_right_or_null(framework):
-    assert outcomes(framework)["fp32"].get("flop_measured") in (None, 2 * 1024**3)
+def test_the_flop_count_is_right(framework):
+    assert outcomes(framework)["fp32"]["flop_measured"] == pytest.approx(2 * 1024**3, rel=0.01)
+
+
+def test_the_devices_clock_agrees_for_a_large_kernel_and_not_for_a_small_one():
+    large, small = outcomes("torch")["8192"], on_gpu(gemm(8))
+    assert large["device_time_s"] == pytest.approx(median_s(large), rel=0.1)
+    assert 0 < small["device_time_s"] < median_s(small)
+
+
+@both
+def test_a_cold_cache_is_evicted_outside_the_clock(framework):
+    request = gemm(8192)
+    cold = on_gpu(request, framework, measure=request["measure"] | {"cache": "cold"})
+    assert_passed(cold)
+    assert median_s(cold) == pytest.approx(median_s(outcomes(framework)["8192"]), rel=0.15)
+
+
+def test_fp32_attention_is_not_tf32():
+    outcome = on_gpu({"problem": "attention", "params": {"seq": 256}})
+    assert_passed(outcome)
+    assert outcome["check_error"] < 2e-6
+
+
+def test_a_bf16_lstms_weights_are_not_copied_on_each_call():
+    outcome = on_gpu({"problem": "lstm", "precision": "bf16", "params": {"seq": 8, "hidden": 64}})
+    assert outcome["status"] in ("ok", "skipped") and "contiguous chunk" not in outcome["log"]
+
+
+def test_a_graphs_peak_memory_leaves_out_autotuning():
+    request = {"problem": "conv2d", "batch_size": 16}
+    eager, graph = (on_gpu(request, name)["peak_device_bytes"] for name in ("torch", "torch:cuda-graph"))
+    assert graph < 2 * eager + 64 * MIB
+
+
+@pytest.mark.parametrize("framework", ["onnxruntime", "tensorflow", "tensorflow:xla"])
+def test_the_other_runtimes_pass(framework):
+    assert_passed(on_gpu(gemm(1024), framework))
+
+
+@both
+def test_training_on_two_gpus_passes(framework):
+    if len(subprocess.check_output(["nvidia-smi", "-L"], text=True).splitlines()) < 2:
+        pytest.skip("it needs two GPUs")
+    params = {"mode": "training", "layers": 1, "dim": 64, "seq": 16}
+    assert_passed(on_gpu({"problem": "bert", "params": params, "batch_size": 4, "devices": 2}, framework))
 
 
 @both

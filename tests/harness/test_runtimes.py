@@ -43,6 +43,22 @@ def test_torch_int8_needs_a_quantised_kernel_and_the_old_switches_can_be_read():
     assert "no quantised product" in unquantised["reason"]
 
 
+def test_torch_flattens_an_lstms_bf16_weights_once_the_problem_is_built():
+    """`flatten_parameters` passes over the types that are not in this set."""
+    code = """
+import inspect, torch
+assert "is_acceptable" in inspect.getsource(torch.nn.RNNBase.flatten_parameters)
+assert "CUDNN_TENSOR_DTYPES" in inspect.getsource(torch.backends.cudnn.is_acceptable)
+from sweepstone.harness.problems.dense.in_torch.models import lstm
+from types import SimpleNamespace as Cell
+shapes = {"input.weight": (8, 2), "state.weight": (8, 2), "input.bias": 8, "state.bias": 8}
+inputs = [{name: torch.zeros(shape) for name, shape in shapes.items()}]
+lstm(Cell(inputs=inputs, params={"hidden": 2, "mode": "inference"}, device="cpu", dtype=torch.float32))
+print(torch.bfloat16 in torch.backends.cudnn.CUDNN_TENSOR_DTYPES)
+"""
+    assert run_python("torch", code).strip() == "True"
+
+
 def test_one_product_is_not_a_batched_one():
     code = """
 import torch

@@ -70,7 +70,8 @@ def _variants(name: str, names: "Names") -> list[dict[str, Any]]:
             "devices": offered.devices,
             "precisions": [precision for precision in offered.precisions if precision],
         }
-        for variant, offered in framework.variants.items()
+        for variant in names.variants(name)
+        for offered in [framework.variant(variant)]
     ]
 
 

@@ -59,7 +59,7 @@ class Built:
             load_problem_file(Path(job.framework_file))
 
         framework = framework_named(cell.base, cell.framework)
-        self.variant = framework.variants[cell.variant]
+        self.variant = framework.variant(cell.variant)
         self.ranks: Ranks | None = None
         if cell.devices > 1 and self.variant.adapter.has_ranks:
             if cell.rank == 0:

@@ -76,7 +76,7 @@ def _terminate(number: int, frame: object) -> None:
 def import_framework(base: str, variant: str, preload: bool, others: Sequence[str] = ()) -> dict[str, Any]:
     """Import what every repeat needs. This must never touch a device or compute: a fork would not survive."""
     framework = framework_named(base)
-    offered = framework.variants[variant]
+    offered = framework.variant(variant)
     try:
         builtin_problems()
         importlib.import_module("numpy.random")

@@ -8,10 +8,15 @@ from sweepstone.harness.problem import Problem
 
 def why_unsupported(problem: Problem, framework: str, base: str, variant: str, precision: str) -> str | None:
     """The reason that no device can run this combination, if there is one."""
-    offered = framework_named(base, framework).variants[variant]
+    offered = framework_named(base, framework).variant(variant)
     implementation = problem.implementation(framework, base, variant)
     if implementation is None:
-        return f"{problem.name} has no implementation for {framework}"
+        reason = f"{problem.name} has no implementation for {framework}"
+        if framework_named(base).takes_own_variants and any(
+            f"{base}:" in step for step in problem.implementations
+        ):
+            return f"{reason}:{variant}. `{framework}:all` runs those that it has"
+        return reason
     if offered.own_implementation and not implementation.for_variant:
         return f"{problem.name} has no implementation for {framework}:{variant}"
     if precision == NO_PRECISION:
@@ -35,7 +40,7 @@ def devices_for(problem: Problem, framework: str, base: str, variant: str, preci
     """The devices that can run a supported combination."""
     implementation = problem.implementation(framework, base, variant)
     assert implementation is not None
-    devices = framework_named(base, framework).variants[variant].devices
+    devices = framework_named(base, framework).variant(variant).devices
     # A command is only told the precision.
     able = [
         name for name, kind in kinds().items() if precision not in kind.lacks_precisions or base == "command"

@@ -32,7 +32,7 @@ def ceiling_of(
 
 
 def _library_of(cell: PlannedCell) -> str:
-    return framework_named(cell.base).variants[cell.variant].adapter.library
+    return framework_named(cell.base).variant(cell.variant).adapter.library
 
 
 def _gemm_gflop_per_s(

@@ -31,11 +31,17 @@ def read_arguments(node: Node) -> list[Node]:
     return arguments
 
 
-def as_problem(name: str, run: list[Node], before: list[Node]) -> KnownProblem:
+def as_problem(
+    name: str, run: list[Node], before: list[Node], variants: Mapping[str, list[Node]]
+) -> KnownProblem:
+    run = run or [argument for own in variants.values() for argument in own]
     named = [found for argument in run + before for _, found in _BRACES.findall(argument.value)]
     defaults = dict.fromkeys(found for found in named if found and found not in BUILT_IN)
     problem = command_problem(name, [argument.value for argument in run])
-    return KnownProblem(problem, defaults, command=run, before=before)
+    if variants:
+        step = problem.implementations.pop("command")
+        problem.implementations |= {f"command:{variant}": step for variant in variants}
+    return KnownProblem(problem, defaults, command=run, before=before, variants=variants)
 
 
 def require_values(problem: KnownProblem, parameters: Iterable[str]) -> None:

@@ -111,7 +111,9 @@ def _cells(
                 number = MAX_BATCH if size == "max" else size
                 if size == "max" and (known.command or known.benchmark):
                     reason = reason or "`batch_size: max` is for problems, not for commands or suites"
-                command, before = _filled(known, params, number, precision) if known.command else (None, {})
+                command, before = (
+                    _filled(known, variant, params, number, precision) if known.command else (None, {})
+                )
                 own = params | before if before else params  # Shared, so that `plan` encodes it once.
                 cell = Cell(framework, variant, problem.name, params, number or 1, precision, base)
                 yield PlannedCell(
@@ -134,12 +136,12 @@ def _cells(
 
 
 def _filled(
-    known: KnownProblem, params: dict[str, Any], size: int, precision: str
+    known: KnownProblem, variant: str, params: dict[str, Any], size: int, precision: str
 ) -> tuple[tuple[str, ...], dict[str, list[str]]]:
     """A command's arguments, and its set-up as the parameter from which the harness reads it."""
     values = {**params, "batch_size": size, "precision": precision}
     before = {"before": list(fill(known.before, values))} if known.before else {}
-    return fill(known.command, values), before
+    return fill((known.variants or {}).get(variant, known.command), values), before
 
 
 def _support(

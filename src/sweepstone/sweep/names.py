@@ -1,7 +1,7 @@
 """The frameworks, problems and precisions that a sweep can name."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Annotated, Any, Literal, NamedTuple
@@ -61,6 +61,8 @@ class KnownProblem:
     command: Sequence[Node] = ()
     #: The same for its set-up.
     before: Sequence[Node] = ()
+    #: The arguments of each variant, for a command that has some. Then `command` holds them all.
+    variants: Mapping[str, Sequence[Node]] | None = None
     patterns: dict[str, str] | None = None
     benchmark: Benchmark | None = None
 
@@ -113,15 +115,34 @@ class Names:
             raise node.error("write a variant with no space after the colon, as in torch:compile")
         given, colon, variant = text(node, "a framework").partition(":")
         name = choice(Node(given, node.place), "framework", self.bases, framework_spellings())
-        variants = list(framework_named(self.bases[name]).variants)
+        variants = self.variants(name)
         variant = variant.strip().lower().replace("_", "-")
-        if variant == "all" or (any_variant and not colon):
+        if any_variant and not colon:
             chosen = variants
+        elif variant == "all":
+            # Where every step of the sweep is for a variant of its own, the default would only be skipped.
+            unused = variants[0] == "default" and variants[1:] and not self._has_plain_step(name)
+            chosen = (
+                variants[1:] if unused and framework_named(self.bases[name]).takes_own_variants else variants
+            )
         elif not colon or (variant == "default" and variant not in variants):
             chosen = variants[:1]
-        elif not (chosen := [v for v in variants if v.replace("_", "-") == variant]):
+        elif not (chosen := [v for v in variants if v.lower().replace("_", "-") == variant]):
             raise node.error(unknown(f"{name} variant", variant, [*variants, "all"]))
         return [Target(name, each, self.bases[name]) for each in chosen]
+
+    def variants(self, name: str) -> list[str]:
+        """The default first."""
+        framework = framework_named(base := self.bases[name])
+        steps = (
+            step.partition(":") for known in self.problems.values() for step in known.problem.implementations
+        )
+        own = [variant for owner, colon, variant in steps if colon and owner in (name, base)]
+        return list(dict.fromkeys([*framework.variants, *(own if framework.takes_own_variants else ())]))
+
+    def _has_plain_step(self, name: str) -> bool:
+        problems = (known.problem for known in self.problems.values())
+        return any(problem.implementation(name, self.bases[name], "default") for problem in problems)
 
     def problems_like(self, node: Node) -> list[KnownProblem]:
         """One problem, or those of the suites' benchmarks that a pattern such as `parse.*` matches."""
@@ -131,6 +152,12 @@ class Names:
 
     def problem(self, node: Node) -> KnownProblem:
         return self.problems[choice(node, "problem", self.problems)]
+
+
+def require_variant_name(name: str, node: Node) -> None:
+    if not re.fullmatch(r"\w[\w.+-]{0,99}", name) or name.lower() == "all":
+        message = f"{shorten(name)!r} cannot name a variant. Use letters, digits and _ . + -, and not `all`"
+        raise node.error(message, at_key=True)
 
 
 def _taken(name: str, holder: str, node: Node) -> Exception:

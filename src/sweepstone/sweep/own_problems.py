@@ -13,7 +13,7 @@ from sweepstone.harness.frameworks import framework_named, own
 from sweepstone.harness.problem import Problem
 from sweepstone.sweep import stand_ins
 from sweepstone.sweep.model import Environment
-from sweepstone.sweep.names import KnownProblem, Names
+from sweepstone.sweep.names import KnownProblem, Names, require_variant_name
 from sweepstone.sweep.neighbours import neighbours
 from sweepstone.sweep.nodes import Node
 from sweepstone.sweep.sections import read_requirement
@@ -127,5 +127,7 @@ def _check_steps(problem: Problem, file: str, names: Names) -> None:
             # Not an error: the file may also serve another sweep, which has such an environment.
             message = unknown_name("framework", framework, names.bases)
             warnings.warn(f"{place}: this step is never used: {message}", stacklevel=1)
+        elif colon and framework_named(names.bases[framework]).takes_own_variants:
+            require_variant_name(variant, Node(None, place))
         elif colon and variant not in (variants := framework_named(names.bases[framework]).variants):
             raise InputError(f"{place}: {unknown_name(f'{framework} variant', variant, variants)}")

@@ -153,7 +153,7 @@ def _define(
         names.modules = sorted(add_problem_files(list(files), Path(sweep.folder), names, bool(sweep.project)))
     for name, command in sweep.commands.items():
         names.require_new_problem(name, command.node)
-        names.problems[name] = as_problem(name, command.run, command.before)
+        names.problems[name] = as_problem(name, command.run, command.before, command.variants)
         names.problems[name].patterns = command.metrics or None
     add_benchmarks(benchmarks, names, sweep.suites)
     return use(names)

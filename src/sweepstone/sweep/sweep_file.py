@@ -23,7 +23,7 @@ from sweepstone.harness.frameworks import builtin_frameworks, framework_spelling
 from sweepstone.sweep.commands import read_arguments
 from sweepstone.sweep.document import add_entry
 from sweepstone.sweep.model import GPUS, Runner
-from sweepstone.sweep.names import PRECISION_ALIASES, FrameworkName, ProblemName
+from sweepstone.sweep.names import PRECISION_ALIASES, FrameworkName, ProblemName, require_variant_name
 from sweepstone.sweep.nodes import Node, from_python, shorten, unknown
 from sweepstone.sweep.sections import (
     CONFIG,
@@ -191,8 +191,10 @@ class OwnEnvironment(Section, title="an environment"):
 
 
 class Command(Section, title="a command"):
-    run: Arguments
+    run: Arguments = []
     """The program to measure, with its arguments."""
+    variants: Named[Arguments] = {}
+    """In place of `run`: rival programs for the same work, each of which is the framework `command:NAME`."""
     before: Arguments = []
     """A program to run outside the clock, ahead of every run."""
     metrics: Named[Pattern] = {}
@@ -201,13 +203,23 @@ class Command(Section, title="a command"):
     @classmethod
     def entries(cls, node: Node) -> Mapping[str, Node]:
         keys = super().entries(node) if isinstance(node.value, dict) else {"run": node}
-        if "run" not in keys:
+        if "variants" in keys and (variants := keys["variants"].entries("variants")):
+            if "run" in keys:
+                raise node.error("a command has `run` or `variants`, not both", at_key=True)
+            for name, arguments in variants.items():
+                require_variant_name(name, arguments)
+        elif "run" not in keys:
             raise node.error("this command needs `run`, such as [make]", at_key=True)
         return keys
 
     def spec(self) -> list[str] | dict[str, Any]:
         run, before = ([argument.value for argument in words] for words in (self.run, self.before))
         others = {key: value for key, value in (("before", before), ("metrics", self.metrics)) if value}
+        if self.variants:
+            return {
+                "variants": {name: [a.value for a in own] for name, own in self.variants.items()},
+                **others,
+            }
         return {"run": run, **others} if others else run
 
 

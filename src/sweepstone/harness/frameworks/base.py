@@ -229,6 +229,11 @@ class Framework:
     image: str | None = None
     #: Other distributions of it.
     builds: tuple[str, ...] = ()
+    #: A sweep may name further variants, which differ from the default only in their step.
+    takes_own_variants: bool = False
+
+    def variant(self, name: str) -> Variant:
+        return self.variants[self.default_variant if self.takes_own_variants else name]
 
     @property
     def default_variant(self) -> str:

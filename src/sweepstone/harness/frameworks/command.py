@@ -4,5 +4,9 @@ from sweepstone.harness.cell import ALL_PRECISIONS
 from sweepstone.harness.frameworks.base import Adapter, Framework, Variant
 
 FRAMEWORK = Framework(
-    "command", package=None, variants={"default": Variant(Adapter, precisions=ALL_PRECISIONS)}, image="numpy"
+    "command",
+    package=None,
+    variants={"default": Variant(Adapter, precisions=ALL_PRECISIONS)},
+    image="numpy",
+    takes_own_variants=True,
 )

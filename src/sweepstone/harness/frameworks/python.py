@@ -24,4 +24,5 @@ FRAMEWORK = _Python(
     "python",
     package=None,
     variants={"default": Variant(PythonAdapter, devices=("cpu",), precisions=(NO_PRECISION,))},
+    takes_own_variants=True,
 )

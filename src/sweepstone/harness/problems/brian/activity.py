@@ -67,7 +67,7 @@ def timed_loop(
 ) -> Timed:
     state = dict(state)
     # Brian's monitor is float64 in any precision. What it holds is a count, so the result says so.
-    if (rate_hz := state.pop("population.rate", None)) is not None:
+    if "neurons.fired" in state and (rate_hz := state.pop("population.rate", None)) is not None:
         state["population.spikes"] = np.rint(rate_hz * DT_S * len(state["neurons.fired"])).astype(np.int64)
     metrics = {"realtime_factor": time_s / cell.params["duration_s"]}
     return Timed(state, time_s, phases, start_s, peak_host_bytes=peak_bytes, metrics=metrics)

@@ -41,15 +41,21 @@ _SLOPES = {"slope_alpha_h": 18.0, "slope_beta_h": 5.0, "slope_beta_n": 40.0}
 class Circuit:
     """A cell's Brian objects, and the variables to read when the simulation has ended."""
 
-    def __init__(self, cell: Cell) -> None:
-        self.cell, self.n, self.copies = cell, cell.params["n"], cell.batch_size
+    def __init__(self, cell: Cell, wire: "Wire | None" = None) -> None:
+        self.cell, self.copies = cell, cell.batch_size
+        #: Where the equations' further names are looked up.
+        self.namespace: dict[str, Any] = _SLOPES
         brian2.defaultclock.dt = DT_S * second
         brian2.seed(cell.seed % 2**32)
         #: Draws the neurons' initial values, which are then the same on every device.
         self.rng = np.random.default_rng(cell.seed)
         self.network = brian2.Network(name="network")
         self.outputs: dict[str, Any] = {}
-        _NETWORKS[cell.problem](self)
+        (wire or _NETWORKS[cell.problem])(self)
+
+    @property
+    def n(self) -> Any:
+        return self.cell.params["n"]
 
     def add(self, member: Any, *outputs: str) -> Any:
         self.network.add(member)
@@ -105,7 +111,11 @@ class Circuit:
         ]
 
     def run(self, duration_s: float, **options: Any) -> None:
-        self.network.run(duration_s * second, namespace=_SLOPES, **options)
+        self.network.run(duration_s * second, namespace=self.namespace, **options)
+
+
+#: Adds a network's objects to a circuit.
+Wire = Callable[[Circuit], None]
 
 
 def _plasticity(unit: str, tau: str, rise: str, fall: str, ceiling: str) -> dict[str, str]:
@@ -260,7 +270,7 @@ def _mushroom_body(circuit: Circuit) -> None:
     circuit.synapses("lateral", extrinsic, extrinsic, 1, on_pre="gi_post += 0.675*75*nS")
 
 
-_NETWORKS: dict[str, Callable[[Circuit], None]] = {
+_NETWORKS: dict[str, Wire] = {
     "cuba": _cuba,
     "cobahh": _cobahh,
     "brunel_hakim": _brunel_hakim,

@@ -20,11 +20,11 @@ from sweepstone.harness.frameworks.base import Unverified
 from sweepstone.harness.frameworks.brian2 import require_programs
 from sweepstone.harness.phases import PhaseCall, record
 from sweepstone.harness.problems.brian.activity import timed_loop
-from sweepstone.harness.problems.brian.networks import Circuit
+from sweepstone.harness.problems.brian.networks import Circuit, Wire
 from sweepstone.harness.step import Step, Timed
 
 
-def build(cell: Cell) -> Step:
+def build(cell: Cell, wire: Wire | None = None) -> Step:
     # After a run Brian compares the state with 1e50, which float32 cannot hold.
     warnings.filterwarnings("ignore", "overflow encountered in cast", module="brian2.groups.group")
     folder = Path(cell.work_dir).absolute() / f"brian-{cell.variant}"
@@ -35,29 +35,29 @@ def build(cell: Cell) -> Step:
         folder.mkdir(parents=True)
         if cell.variant == "cython":
             require_programs(cell)
-        for name, time_s in _generate_and_compile_apart(cell, finished).items():
+        for name, time_s in _generate_and_compile_apart(cell, finished, wire).items():
             record(PhaseCall(name, time_s))
-    return Step(lambda: _simulate(cell), profiled=lambda: _simulate(cell, profiled=True))
+    return Step(lambda: _simulate(cell, wire), profiled=lambda: _simulate(cell, wire, profiled=True))
 
 
-def _generate_and_compile_apart(cell: Cell, finished: Path) -> dict[str, float]:
+def _generate_and_compile_apart(cell: Cell, finished: Path, wire: Wire | None) -> dict[str, float]:
     """In another process: what Cython keeps after compiling would count in the cell's peak memory."""
     if (pid := os.fork()) == 0:
         try:
-            finished.write_text(json.dumps(_generate_and_compile(cell)))
+            finished.write_text(json.dumps(_generate_and_compile(cell, wire)))
         finally:
             os._exit(0)
     os.waitpid(pid, 0)
     if not finished.exists():
-        _generate_and_compile(cell)  # The failure happens again here, where it can be reported.
+        _generate_and_compile(cell, wire)  # The failure happens again here, where it can be reported.
         raise RuntimeError("the process that generated the code ended early")
     return dict(json.loads(finished.read_text()))
 
 
-def _generate_and_compile(cell: Cell) -> dict[str, float]:
+def _generate_and_compile(cell: Cell, wire: Wire | None) -> dict[str, float]:
     start_s = monotonic()
     with _time_in_code_objects() as spent:
-        Circuit(cell).run(0)
+        Circuit(cell, wire).run(0)
     both_s = monotonic() - start_s - spent["run_block"]
     if cell.variant == "cython":
         return {"codegen": both_s - spent["compile_block"], "compile": spent["compile_block"]}
@@ -87,7 +87,7 @@ def _time_in_code_objects() -> Iterator[dict[str, float]]:
         yield spent
 
 
-def _simulate(cell: Cell, profiled: bool = False) -> Timed:
+def _simulate(cell: Cell, wire: Wire | None, profiled: bool = False) -> Timed:
     """Build the network afresh, as a standalone binary does. A stored copy would double the memory."""
     gc.collect()
     usage.reset_peak_memory()
@@ -99,7 +99,7 @@ def _simulate(cell: Cell, profiled: bool = False) -> Timed:
             setting_up.close()
             readings.append(monotonic())
 
-        circuit = Circuit(cell)
+        circuit = Circuit(cell, wire)
         circuit.run(
             cell.params["duration_s"], profile=profiled, report=read_clock, report_period=1e9 * brian2.second
         )

@@ -15,7 +15,7 @@ from sweepstone.harness.frameworks.brian2cuda import Gpu, find_gpu
 from sweepstone.harness.phases import phase
 from sweepstone.harness.problems.brian import toolkit
 from sweepstone.harness.problems.brian.binary import READINGS, Binary, run_in
-from sweepstone.harness.problems.brian.networks import Circuit
+from sweepstone.harness.problems.brian.networks import Circuit, Wire
 from sweepstone.harness.step import Step
 
 # steady_clock is the clock of Python's time.monotonic, which places the loop among the energy readings.
@@ -40,20 +40,20 @@ _readings << _begun_s << " " << _loop_s << " " << _end_s << " " << _peak_kib << 
 """
 
 
-def build(cell: Cell) -> Step:
+def build(cell: Cell, wire: Wire | None = None) -> Step:
     gpu = find_gpu() if cell.device == "cuda" else None
-    binary = ensure_binary(cell, gpu)
-    return Step(lambda: binary.run(cell), profiled=lambda: ensure_binary(cell, gpu, profiled=True).run(cell))
+    binary = ensure_binary(cell, gpu, wire=wire)
+    return Step(lambda: binary.run(cell), profiled=lambda: ensure_binary(cell, gpu, True, wire).run(cell))
 
 
-def ensure_binary(cell: Cell, gpu: Gpu | None, profiled: bool = False) -> Binary:
+def ensure_binary(cell: Cell, gpu: Gpu | None, profiled: bool = False, wire: Wire | None = None) -> Binary:
     """The cell's binary. Its first repeat builds it."""
     folder = Path(cell.work_dir).absolute() / ("brian-profiled" if profiled else "brian")
     if binary := Binary.find(folder, _built_for(cell, gpu)):
         return binary
     require_programs(cell, "make")
     with phase("codegen"):
-        binary = generate(cell, folder, gpu, profiled)
+        binary = generate(cell, folder, gpu, profiled, wire)
     with phase("compile"):
         run_in(folder, "the compiler", ["make", "--silent", f"--jobs={cell.threads}"], {})
     binary.mark_finished()
@@ -65,7 +65,9 @@ def _built_for(cell: Cell, gpu: Gpu | None) -> dict[str, Any]:
     return {name: getattr(cell, name) for name in names} | {"gpu": gpu.capability if gpu else None}
 
 
-def generate(cell: Cell, folder: Path, gpu: Gpu | None, profiled: bool = False) -> Binary:
+def generate(
+    cell: Cell, folder: Path, gpu: Gpu | None, profiled: bool = False, wire: Wire | None = None
+) -> Binary:
     """Write the project's sources for the device that the adapter chose."""
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(parents=True)
@@ -83,7 +85,7 @@ def generate(cell: Cell, folder: Path, gpu: Gpu | None, profiled: bool = False) 
     device.insert_code("before_network_run", f"{wait}\nconst double _loop_s = _now();")
     device.insert_code("after_network_run", wait + _REPORT)
 
-    circuit = Circuit(cell)
+    circuit = Circuit(cell, wire)
     circuit.run(cell.params["duration_s"], profile=profiled)
     with chdir(folder):
         device.build(directory=".", compile=False, run=False)
