@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 from sweepstone import Problem
 
 unique = Problem(
@@ -18,6 +20,6 @@ def with_a_set(cell):
 def by_sorting(cell):
     def step(numbers):
         ordered = sorted(numbers)
-        return 1 + sum(a != b for a, b in zip(ordered, ordered[1:], strict=False))
+        return 1 + sum(a != b for a, b in pairwise(ordered))
 
     return step

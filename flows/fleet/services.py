@@ -111,7 +111,8 @@ def _register_form() -> None:
 
 def _resume_conducted_runs() -> None:
     """Those that an earlier `up` left go on where they were, and collect what their shards have finished."""
-    from prefect.states import Cancelled, Scheduled, State
+    from prefect.client.schemas.objects import State
+    from prefect.states import Cancelled, Scheduled
 
     from sweepstone.flows.connection import asking, read_all
     from sweepstone.flows.fleet.members import CONTROL_POOL

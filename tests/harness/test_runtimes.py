@@ -114,3 +114,4 @@ def test_a_rootless_engine_selinux_and_podman_are_told_from_what_the_engine_says
         {"Components": [{"Name": "Podman Engine"}]},
     )
     assert Traits.of(info, version) == Traits("0:0", ["label=disable"], True)
+    assert Traits.of({"Rootless": True, "SecurityOptions": ["name=seccomp"]}, version).user == "0:0"

@@ -93,7 +93,7 @@ def test_a_full_report(browser, tmp_path):
         assert "4 regressions" in page.inner_text("#regressions")
         assert "torch 2.15 → 2.16" in page.inner_text("#regressions")
         assert "For work: jax" in page.inner_text("#fastest")
-        assert page.locator("#charts section.empty").count() == 0
+        assert page.locator("#charts section.empty h2").all_inner_texts() == ["Throughput against latency"]
         assert f"sweepstone rerun {runs[-1].run_id} {cell(n=7)['cell_id']}" in page.inner_text("#cells")
 
         assert [trace["x"][0] for trace in traces(page, "speed")] == pytest.approx([0.0032, 0.008], rel=0.02)
@@ -117,9 +117,18 @@ def test_a_full_report(browser, tmp_path):
         assert "work · n=64 · batch 1 · bf16" in download.value.path().read_text(encoding="utf-8")
 
 
+def test_streams_lead_with_the_trade_off_and_rivals_share_a_chart(browser, tmp_path):
+    add_run(tmp_path, [cell(0.01), cell(0.016, streams=2), cell(0.005, precision="int8")])
+    with opened(browser, tmp_path) as page:
+        assert page.locator("#charts section").first.get_attribute("id") == "trade-off"
+        points = sorted((trace["x"][0], trace["y"][0]) for trace in traces(page, "trade-off"))
+        assert points == [(0.005, 200), (0.01, 100), (0.016, 125)]
+        assert [trace["x"][0] for trace in traces(page, "speed")] == pytest.approx([200, 125, 100])
+
+
 def test_users_text_stays_text(browser, tmp_path):
     rows = [cell(problem=name, framework=name, device_name=name, phases={name: 0.01}) for name in HOSTILE]
-    rows += [cell(0.02, problem=name, device_name=name) for name in HOSTILE]
+    rows += [cell(0.02, problem=name, device_name=name, **JAX) for name in HOSTILE]
     rows.append(
         cell(
             problem=HOSTILE[1], status="error", reason=HOSTILE[1], params=json.dumps({HOSTILE[0]: HOSTILE[1]})

@@ -84,9 +84,10 @@ def test_an_image_keeps_nothing_of_the_hosts_index_or_certificates(tmp_path):
     assert not any(sign in recorded for sign in ("SSL_CERT_FILE", "INDEX", "CERTIFICATE", str(IMAGES)))
 
 
+@pytest.mark.docker
 def test_a_container_gets_its_gpu_by_uuid():
     access = kinds()["cuda"].access(Device("cuda", "Some GPU", "GPU-1234"))
-    (request,) = HostConfig("1.44", **container_settings({}, None), **access.container)["DeviceRequests"]
+    (request,) = HostConfig("1.44", **container_settings({}, None, access))["DeviceRequests"]
     assert (request["DeviceIDs"], request["Capabilities"]) == (["GPU-1234"], [["gpu"]])
     assert not kinds()["cpu"].access(Device("cpu", "Some CPU")).container
 

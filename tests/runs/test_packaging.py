@@ -26,7 +26,7 @@ def wheel(tmp_path_factory):
 
 
 def test_the_wheel_holds_the_linked_folders(wheel):
-    expected = "flows/fleet/shard.py tasks/cell.py images/torch/Dockerfile configs/smoke.yaml"
+    expected = "flows/fleet/pool.py tasks/cell.py images/torch/Dockerfile configs/smoke.yaml"
     assert {f"sweepstone/{name}" for name in expected.split()} <= set(zipfile.ZipFile(wheel).namelist())
 
 

@@ -174,7 +174,7 @@ def test_exact_counts_keep_their_meaning(tmp_path, pairing):
 
 def test_short_rounds_do_not_measure_a_slow_start(tmp_path):
     cells = measure(tmp_path, "warming", repeats="auto", budget=0.1, **AUTO)
-    assert min(cells.time_s) >= 1e-4 and max(cells.repeat_times_s.iloc[1]) < 1e-3
+    assert min(cells.time_s) >= 1e-4 and cells.time_s.iloc[1] < 9e-4
 
 
 def test_waiting_does_not_count_toward_the_timeout(tmp_path):

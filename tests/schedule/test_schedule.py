@@ -129,3 +129,11 @@ def test_a_rare_quick_moment_of_the_host_is_not_taken_for_the_end_of_a_slow_star
     assert warmup.warmup_s(AUTO, course_of(0.5, 0.8)) > 0.5
     assert warmup.warmup_s(AUTO, course_of(0.5, 0.8, 0.8)) == 0
     assert warmup.warmup_s(AUTO, course_of(0.5, 0.8, 0.5, 0.5)) > 0.5
+
+
+def test_a_warm_up_that_ended_while_the_step_was_slow_makes_the_next_ones_long():
+    """The first repeat was held up, and showed only 0.1 s of a slow start that lasts 0.5 s."""
+    first = {index: 1e-3 if index < 2 else 1e-4 for index in range(16)}
+    too_short = dict.fromkeys(range(4), 1e-3)
+    assert warmup.warmup_s(AUTO, [first]) < 0.2
+    assert warmup.warmup_s(AUTO, [first, too_short, too_short, too_short]) == warmup.FIRST_WARMUP_S

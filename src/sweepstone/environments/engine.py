@@ -56,8 +56,9 @@ class Traits:
     @classmethod
     def of(cls, info: Mapping[str, Any], version: Mapping[str, Any]) -> "Traits":
         options = " ".join(info.get("SecurityOptions") or ())
+        is_rootless = "name=rootless" in options or info.get("Rootless")  # Podman 4 says it the second way.
         return cls(
-            "0:0" if "name=rootless" in options else f"{os.getuid()}:{os.getgid()}",
+            "0:0" if is_rootless else f"{os.getuid()}:{os.getgid()}",
             # Relabelling would change the user's files, and would not let the container reach a GPU.
             ["label=disable"] * ("name=selinux" in options),
             any("Podman" in part.get("Name", "") for part in version.get("Components") or ()),

@@ -27,4 +27,4 @@ def brian_step(cell: Cell, network: Callable[[Cell], Any], read: Sequence[str]) 
                 raise ValueError(f"the network has no {name!r} to read. Its objects are named {known}")
             circuit.outputs[name] = objects[owner].variables[variable]
 
-    return (runtime if cell.variant in ("cython", "numpy") else standalone).build(cell, wire)
+    return (runtime.build if cell.variant in ("cython", "numpy") else standalone.build)(cell, wire)

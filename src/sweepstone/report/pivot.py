@@ -28,7 +28,7 @@ class Entry:
     @property
     def gap(self) -> str:
         """Why there is no number."""
-        return NO_CELL if not self.row else "n/a" if self.row["status"] == "ok" else self.row["status"]
+        return NO_CELL if not self.row else "n/a" if self.row["status"] == "ok" else str(self.row["status"])
 
     @property
     def text(self) -> str:

@@ -91,7 +91,7 @@ def speed_ups(rows: Sequence[Row], ratios: Ratios) -> dict[str, Estimate]:
     """Of each cell on several devices, against the same on one."""
     others = [axis for axis in axes.CHOICES if axis != "devices"]
     timed = [row for row in rows if row["time_s"]] if axes.varies(rows, "devices") else []
-    found = {}
+    found: dict[str, Estimate] = {}
     for alike in axes.grouped(timed, lambda row: (axes.rivals_key(row), axes.key_of(row, others))):
         if one := next((row for row in alike if (row["devices"] or 1) == 1), None):
             found |= {r["cell_id"]: Estimate(1.0) if r is one else ratios.between(one, r) for r in alike}

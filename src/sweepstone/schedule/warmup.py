@@ -18,6 +18,8 @@ _STRETCH_S = 0.05
 _STEADY_WITHIN = 1.05
 # On a very busy host, warming up for too long is the lesser harm.
 _MOST_LUCK = 1.25
+# More than a host's own changes of speed.
+_STILL_SLOW, _REMEMBERED = 2.5, 5
 
 #: For each repeat so far, the median time per step in each stretch of its warm-up.
 Course = Sequence[Mapping[int, float]]
@@ -40,11 +42,20 @@ def warmup_s(settings: Settings, course: Course) -> float:
     """The least warm-up of a cell's next repeat. A sweep that sets its own counts or times gets none."""
     if (settings.warmup, settings.samples, settings.min_time_s) != ("auto", "auto", None):
         return 0.0
-    if not course:
+    if not course or _ended_too_soon(course):
         return min(FIRST_WARMUP_S, settings.timeout_s / 4)
     first_steady = min(_steady_at_best(course), _steady_as_a_rule(course))
     needed_s = first_steady and (1.2 * first_steady + 1) * _STRETCH_S
     return min(needed_s, LONGEST_WARMUP_S, settings.timeout_s / 4)
+
+
+def _ended_too_soon(course: Course) -> bool:
+    """Whether a recent warm-up ended while the step was still far slower than after the long first one.
+
+    A first repeat that was held up may have spent its slow start waiting, and so have shown too little of it.
+    """
+    first, *later = (own[max(own)] for own in course)
+    return any(time_s > _STILL_SLOW * first for time_s in later[-_REMEMBERED:])
 
 
 def _steady_at_best(course: Course) -> int:

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -161,7 +162,7 @@ def draw(plan: Plan, chosen: Sequence[Row], file_type: str, width: float, method
     with matplotlib.rc_context(SETTINGS):
         figure = Figure(layout="constrained")
         grid = list(figure.subplots(down, across, squeeze=False).flat)
-        entries = {}
+        entries: dict[Any, Any] = {}
         for panel, own in zip(grid, groups, strict=False):
             plan.draw(panel, own, series)
             panel.set_title(wrapped(axes.label(own[0], apart), int(width * 12 / across)), loc="left")
@@ -183,7 +184,11 @@ def draw(plan: Plan, chosen: Sequence[Row], file_type: str, width: float, method
             "constrained", rect=(0, (below + legend) / total, 1, 1 - (below + legend) / total)
         )
         if names:
-            place = {"loc": "lower center", "bbox_to_anchor": (0.5, below / total), "borderaxespad": 0}
+            place: dict[str, Any] = {
+                "loc": "lower center",
+                "bbox_to_anchor": (0.5, below / total),
+                "borderaxespad": 0,
+            }
             figure.legend([entries[name] for name in names], names, ncols=columns, borderpad=0, **place)
         figure.text(0.01, 0.04 / total, caption, size=7, color=QUIET, va="bottom")
         figure.savefig(file := io.BytesIO(), format=file_type)

@@ -57,7 +57,7 @@ def bars(panel: Axes, rows: Sequence[Row], series: Series, value: Value, ratios:
     log = bool(numbers) and spread(numbers) > 30
     for place, (row, estimate) in enumerate(known):
         if log:  # A bar's length means nothing on a scale with no zero.
-            panel.plot(estimate.value, place, **series.line(row) | {"label": None})
+            panel.plot(estimate.value, place, **series.line(row, label=None))
         else:
             panel.barh(place, estimate.value, 0.68, color=series.colour(row))
         if estimate.low:
@@ -133,7 +133,7 @@ def trade_off(panel: Axes, rows: Sequence[Row], series: Series, value: Value, co
             front.append(point)
     panel.plot([x.value for _, x, _ in front], [y.value for *_, y in front], color="#BBBBBB", lw=3)
     for row, x, y in points:
-        look = series.line(row) | {"linestyle": "none", "markersize": 6.5}
+        look = series.line(row, linestyle="none", markersize=6.5)
         panel.errorbar(
             x.value, y.value, error_bars([y]), error_bars([x]), fmt="none", color=look["color"], lw=0.6
         )
@@ -155,7 +155,7 @@ def history(
 ) -> None:
     for row in rows:
         own = nights[row["cell_id"]]
-        look = series.line(row) | {"markevery": -(-len(own) // 20), "markersize": 4}
+        look = series.line(row, markevery=-(-len(own) // 20), markersize=4)
         panel.plot(dates.date2num(list(own)), list(own.values()), **look)  # type: ignore[no-untyped-call]
     locator = dates.AutoDateLocator(minticks=2, maxticks=6)  # type: ignore[no-untyped-call]
     panel.xaxis.set(major_locator=locator, major_formatter=dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]

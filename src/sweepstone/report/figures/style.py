@@ -56,7 +56,7 @@ class Series:
     def name(self, row: Row) -> str:
         return axes.choice_label(row, self._varying)
 
-    def line(self, row: Row) -> dict[str, Any]:
+    def line(self, row: Row, **changes: Any) -> dict[str, Any]:
         colour, marker, nth = self._looks[name := self.name(row)]
         face = "white" if nth % 2 else colour
         look = {
@@ -66,7 +66,7 @@ class Series:
             "markerfacecolor": face,
         }
         # Matplotlib leaves out a label that starts with an underscore.
-        return look | {"markersize": 5, "linewidth": 1.2, "label": f" {wrapped(name, 40)}"}
+        return look | {"markersize": 5, "linewidth": 1.2, "label": f" {wrapped(name, 40)}"} | changes
 
     def colour(self, row: Row) -> str:
         return self._looks[self.name(row)][0]
@@ -109,7 +109,9 @@ def value_axis(
     else:
         panel.set(**{f"{which}lim": (min(0, *numbers), max(min(high, 2 * max(numbers)), 0) or 1)})
         scale = 1024 ** int(math.log(max(*numbers, 1), 1024)) if value.text is units.size else 1
-        ticks = ticker.MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(*(axis.get_view_interval() / scale))
+        ticks = ticker.MaxNLocator(4, steps=[1, 2, 5, 10]).tick_values(
+            *(end / scale for end in axis.get_view_interval())
+        )
         axis.set_major_locator(ticker.FixedLocator([tick * scale for tick in ticks]))
     # Ticks are round numbers, so they drop the zeros that a measurement keeps.
     axis.set_major_formatter(

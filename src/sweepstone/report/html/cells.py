@@ -78,7 +78,8 @@ def _standings(rows: Sequence[Row], ratios: Ratios) -> dict[str, dict[str, Any]]
 
 
 def page_cells(store: Store, run: Run, rows: Sequence[Row], ratios: Ratios) -> list[dict[str, Any]]:
-    sizes, rates = {}, {}
+    sizes: dict[str, list[str]] = {}
+    rates: dict[str, dict[str, Any]] = {}
     for own in axes.grouped(rows, lambda row: row["problem"]):
         sizes[own[0]["problem"]] = [name.removeprefix("params.") for name in axes.varying_parameters(own)]
         rate = values.throughput(own)
