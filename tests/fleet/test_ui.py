@@ -55,7 +55,7 @@ def test_a_sweep_is_launched_from_the_form_and_its_results_open(tmp_path):
         assert run["state_type"] == "COMPLETED", run["state"]["message"]
         cells = table(fleet.store)
         assert (list(cells.framework), list(cells.check)) == (["numpy"] * 2, ["passed"] * 2)
-        of_run = {"flow_runs": {"id": {"any_": [run["id"]]}}, "artifacts": {"type": {"any_": ["markdown"]}}}
+        of_run = {"flow_runs": {"id": {"any_": [run["id"]]}}, "artifacts": {"key": {"like_": "results"}}}
         page.goto(f"{fleet.address}/v2/artifacts/artifact/{fleet.api('/artifacts/filter', of_run)[0]['id']}")
         page.get_by_role("heading", name="gemm n=128").wait_for()
         page.screenshot(path=tmp_path / "results.png")
@@ -64,10 +64,9 @@ def test_a_sweep_is_launched_from_the_form_and_its_results_open(tmp_path):
         page.wait_for_timeout(3000)
         page.screenshot(path=tmp_path / "artifacts.png", full_page=True)
         page.get_by_text("The report", exact=True).first.click()
-        with page.expect_popup() as report:
-            page.get_by_role("link", name="Open the report").first.click()
-        report.value.get_by_role("heading", name="What to pick").wait_for()
-        report.value.screenshot(path=tmp_path / "report.png")
+        page.get_by_role("link", name="Open the report").first.click()
+        page.get_by_role("heading", name="What to pick").wait_for()
+        page.screenshot(path=tmp_path / "report.png")
 
         (earlier,) = fleet.flow_runs(name={"like_": table(tmp_path / "results").run_id[0]})
         for name, shown in (("from-the-form", run), ("earlier", earlier)):
@@ -89,14 +88,13 @@ def test_a_pools_run_is_watched_and_cancelled(tmp_path):
         page = browser.new_page(viewport={"width": 1300, "height": 1100})
         page.set_default_timeout(60_000)
         page.goto(f"{fleet.address}/v2/runs/flow-run/{launcher['id']}")
-        page.get_by_role("button", name="Cancel").wait_for()
+        page.get_by_role("button", name="Open menu").first.wait_for()
         page.wait_for_timeout(4000)
         page.screenshot(path=tmp_path / "running.png")
         assert fleet.api(f"/flow_runs/{launcher['id']}/graph-v2")["nodes"]
 
-        page.get_by_role("button", name="Cancel").click()
-        page.get_by_role("alertdialog").get_by_role(
-            "button", name=re.compile("Confirm|Cancel (flow )?run", re.I)
-        ).click()
+        page.get_by_role("button", name="Open menu").first.click()
+        page.get_by_role("menuitem", name="Cancel").click()
+        page.get_by_role("button", name="Cancel Flow Run").click()
         run.finish(130)
         assert sorted(table(fleet.store).status) == ["cancelled"] * 3 + ["ok"]

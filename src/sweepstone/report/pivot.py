@@ -28,13 +28,15 @@ class Entry:
     @property
     def gap(self) -> str:
         """Why there is no number."""
-        return NO_CELL if not self.row else "n/a" if self.row["status"] == "ok" else str(self.row["status"])
+        if self.row is None:
+            return NO_CELL
+        return "n/a" if self.row["status"] == "ok" else str(self.row["status"])
 
     @property
     def text(self) -> str:
         if not self.row or not (estimate := self.estimate):
             return self.gap
-        marks = UNCHECKED * (self.row["check"] != "passed") + FLAGGED * bool(self.row["flags"])
+        marks: str = UNCHECKED * (self.row["check"] != "passed") + FLAGGED * bool(self.row["flags"])
         return f"{self.value.text(estimate.value)} {plus_minus(estimate)}".strip() + marks
 
 
