@@ -40,6 +40,7 @@ def _place(run: Run, rows: Sequence[Row]) -> str:
     if runners := _distinct(rows, "runner"):
         text += f", {joined(_RUNNERS.get(runner, runner) for runner in runners)}"
     versions = {f"{row['framework']} {row['framework_version']}" for row in rows if row["framework_version"]}
+    versions = {text for text in versions if not text.startswith("python ")}
     pythons = {json_object(row["environment"]).get("python") for row in rows if row["framework_version"]}
     software = sorted(versions) + sorted(f"Python {version}" for version in pythons if version)
     return text + (f", using {joined(software)}." if software else ".")
