@@ -34,7 +34,7 @@ test: .venv/installed-dev
 	$(BIN)/pytest -m 'not slow' --numprocesses 2 --dist loadfile
 
 test-all: .venv/installed-dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile
 
 # It installs nothing, so that it also works on a host with no network.
 test-gpu:

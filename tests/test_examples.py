@@ -94,6 +94,7 @@ def test_a_script(server, tmp_path):
     assert "The store holds 2 cells." in printed
 
 
+@pytest.mark.slow
 def test_a_flow_of_ones_own(server, tmp_path):
     assert re.search(r"In fp64, batch size [18] is ok", run_script("own_flow.py", tmp_path))
     assert sorted(table(tmp_path / "results")["precision"]) == ["fp32", "fp32", "fp64"]

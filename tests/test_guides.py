@@ -42,6 +42,7 @@ def follow(page, folder, failing=()):
     return printed
 
 
+@pytest.mark.slow
 def test_the_tutorial(tmp_path, server):
     printed = follow("tutorial.md", tmp_path)
     assert printed["sweepstone run compress.yaml --resolution 5%"].startswith(

@@ -32,6 +32,7 @@ def test_two_sweeps_that_each_want_two_of_three_gpus_both_finish_and_share_none(
     assert set(cells.query("devices == 4").reason) == {"it needs 4 GPUs, and this host has 3"}
 
 
+@pytest.mark.slow
 def test_energy_is_the_sum_over_a_cells_gpus(tmp_path, server):
     gpus = simulate_gpus(tmp_path, 2, power_w=[100, 250])
     sweep = "{matrix: {framework: command, problem: nap, devices: [1, 2]}, commands: {nap: [sleep, 0.05]}}"

@@ -109,7 +109,7 @@ def test_a_count_that_would_miss_the_turns_of_a_loop_is_null(outcomes):
     assert outcome.get("flop_measured") is None
 
 
-@pytest.mark.parametrize(("framework", "operation"), [("torch", "aten::bmm"), ("jax", "PjitFunction")])
+@pytest.mark.parametrize(("framework", "operation"), [("torch", "aten::mm"), ("jax", "PjitFunction")])
 def test_the_profile_pass_saves_the_frameworks_trace_when_asked(outcomes, framework, operation):
     found = outcomes[framework]
     with gzip.open(found["work_dir"] / found["gemm"]["trace"]) as file:

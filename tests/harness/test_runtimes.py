@@ -53,7 +53,8 @@ from sweepstone.harness.problems.dense.in_torch.models import lstm
 from types import SimpleNamespace as Cell
 shapes = {"input.weight": (8, 2), "state.weight": (8, 2), "input.bias": 8, "state.bias": 8}
 inputs = [{name: torch.zeros(shape) for name, shape in shapes.items()}]
-lstm(Cell(inputs=inputs, params={"hidden": 2, "mode": "inference"}, device="cpu", dtype=torch.float32))
+cell = Cell(inputs=inputs, params={"hidden": 2, "mode": "inference"}, batch_size=1, precision="fp32")
+lstm(Cell(**vars(cell), device="cpu", dtype=torch.float32))
 print(torch.bfloat16 in torch.backends.cudnn.CUDNN_TENSOR_DTYPES)
 """
     assert run_python("torch", code).strip() == "True"

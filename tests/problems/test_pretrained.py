@@ -47,6 +47,7 @@ def test_an_encoder_in_both_runtimes_and_precisions_and_in_two_streams(tmp_path,
     assert {len(json.loads(environment)["model"]) for environment in cells.environment} == {40}
 
 
+@pytest.mark.slow
 def test_a_language_model_from_a_folder_has_phases_and_token_rates(tmp_path):
     plan = plan_sweep({"matrix": MATRIX})
     python = Environments("venv", print, plan=plan).prepare(plan.environments["torch"], "cpu").python

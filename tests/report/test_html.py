@@ -96,7 +96,8 @@ def test_a_full_report(browser, tmp_path):
         assert page.locator("#charts section.empty h2").all_inner_texts() == ["Throughput against latency"]
         assert f"sweepstone rerun {runs[-1].run_id} {cell(n=7)['cell_id']}" in page.inner_text("#cells")
 
-        assert [trace["x"][0] for trace in traces(page, "speed")] == pytest.approx([0.0032, 0.008], rel=0.02)
+        both_precisions = pytest.approx([0.0032, 0.0032, 0.008, 0.008], rel=0.02)
+        assert [trace["x"][0] for trace in traces(page, "speed")] == both_precisions
         assert [trace["name"] for trace in traces(page, "phases")][:3] == [
             "forward",
             "backward",

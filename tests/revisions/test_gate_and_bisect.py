@@ -58,6 +58,7 @@ def test_gate_fails_for_a_confirmed_slowdown_and_passes_without(repository, tmp_
     assert any("python@working-tree" in page.read_text() for page in tmp_path.rglob("*.html"))
 
 
+@pytest.mark.slow
 def test_gate_tells_a_new_benchmark_from_a_newly_failing_one(repository, tmp_path):
     write(repository.folder, sweep_yaml="project: .\nsuites: test_it.py", test_it_py=SUITE)
     with (repository.folder / "tally/__init__.py").open("a") as file:
@@ -79,6 +80,7 @@ def test_a_head_that_does_not_build_shows_its_log(repository, tmp_path):
         assert "no compiler for this" in log.read()
 
 
+@pytest.mark.slow
 def test_bisect_follows_a_merge_and_goes_on_after_an_interruption(repository, tmp_path):
     repository.git("switch", "--quiet", "--create", "side")
     repository.commit("Prepare")

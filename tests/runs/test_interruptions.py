@@ -84,6 +84,7 @@ def test_an_interrupted_run_resumes(tmp_path, server, runner, number):
     assert_whole(store, 5, before)
 
 
+@pytest.mark.slow
 def test_resuming_refuses_a_changed_meaning_but_not_a_changed_comment(tmp_path, server):
     write_sweep(tmp_path, 2)
     with Background("run", "sweep.yaml", "--runner=local", cwd=tmp_path, env={"HANG_AT": 2}) as run:

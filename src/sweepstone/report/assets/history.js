@@ -24,7 +24,7 @@ function unpack(series) {
 function historyCharts(cells, metric) {
   if (!metric) return [];
   const series = (cell) => DATA.history.metrics[metric.column][cell.index];
-  return workloads(cells.filter(series)).map((group) => {
+  return groups(cells.filter(series), workloadKey).map((group) => {
     const draw = () => {
       const points = [];
       const traces = group.map((cell) => {
