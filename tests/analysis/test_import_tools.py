@@ -146,7 +146,7 @@ def test_a_folder_names_what_it_cannot_read_and_takes_the_rest(tmp_path, capsys)
     (folder / "notes.md").write_text("Slow since May.")
     code, out, err = sweepstone(capsys, "import", folder, "--store", tmp_path / "store")
     assert code == 1 and out.startswith("Imported 9 rows")
-    assert "cut.json is JSON that is cut short" in err and "notes.md is in no format" in err
+    assert "cut.json is not valid JSON" in err and "notes.md is in no format" in err
 
 
 def test_a_tools_csv_as_a_spreadsheet_saves_it(tmp_path):
@@ -155,6 +155,32 @@ def test_a_tools_csv_as_a_spreadsheet_saves_it(tmp_path):
     cells = load(tmp_path, tmp_path / "saved.csv")[0]
     assert [row["time_s"] for row in cells] == stated_medians(FIXTURES / "hyperfine-1.csv")
     assert [row["started_at"] for row in cells] == [None, None]
+
+
+@pytest.mark.parametrize(
+    ("form", "line"), [("```json\n%s\n```", 1), ("// Monday\n%s", 1), ("%s,", 1), ("\n%s\n{}", 3)]
+)
+def test_json_with_other_text_around_it_is_refused_with_the_line(tmp_path, form, line):
+    (tmp_path / "a.json").write_text(
+        form % json.dumps(json.loads((FIXTURES / "hyperfine-1.json").read_text()))
+    )
+    with pytest.raises(InputError, match=f"a.json is not valid JSON: .* line {line} "):
+        load(tmp_path, tmp_path / "a.json")
+
+
+def test_a_csv_pasted_with_its_markdown_fence(tmp_path):
+    (tmp_path / "a.csv").write_text(f"```csv\n{(FIXTURES / 'hyperfine-1.csv').read_text()}```\n")
+    cells = load(tmp_path, tmp_path / "a.csv")[0]
+    assert [row["time_s"] for row in cells] == stated_medians(FIXTURES / "hyperfine-1.csv")
+
+
+def test_exit_codes_as_text_and_a_result_with_no_name(tmp_path):
+    results = [{"command": c, "times": [0.5], "exit_codes": [code]} for c, code in (("a", "0"), ("b", "2"))]
+    (tmp_path / "a.json").write_text(json.dumps({"results": results}))
+    assert [row["status"] for row in load(tmp_path, tmp_path / "a.json")[0]] == ["ok", "error"]
+    (tmp_path / "a.json").write_text(json.dumps({"results": [results[0] | {"command": None}]}))
+    with pytest.raises(InputError, match="does not name its problem"):
+        load(tmp_path, tmp_path / "a.json")
 
 
 def test_map_and_set(tmp_path, capsys):

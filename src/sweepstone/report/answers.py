@@ -92,7 +92,9 @@ class _Problem:
             if cheaper := next(((row, value) for row, value in known if value < limit), None):
                 slower = _factor(self.ratios.for_same_work(cheaper[0], pick))
                 has = f"{self.name(cheaper[0])} has {cost.text(cheaper[1])}"
-                yield f"For less {cost.title}: {has}, and takes {slower} as long."
+                # With other streams a single call may well be quicker.
+                work = " for the same work" * ("streams" in self.choices)
+                yield f"For less {cost.title}: {has}, and takes {slower} as long{work}."
 
     def _rates(self, pick: Row) -> Iterator[str]:
         """Batches and streams buy throughput with latency."""

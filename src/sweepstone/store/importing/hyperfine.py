@@ -33,7 +33,7 @@ def _from_json(found: dict[str, Any]) -> Row:
     problem, runs = found.get("name") or found["command"], found.get("measurements", [])
     params = {k: v["value"] if isinstance(v, dict) else v for k, v in found.get("parameters", {}).items()}
     codes = found.get("exit_codes") or [run["exit_code"] for run in runs]
-    if failed := [code for code in codes if code != 0]:
+    if failed := [code for code in codes if code is None or int(code)]:
         how = "was killed" if failed[0] is None else f"exited with status {failed[0]}"
         return failure(problem, params, f"{len(failed)} of {len(codes)} runs failed. The first {how}")
     summary = found.get("summary", {})

@@ -4,6 +4,7 @@ import importlib
 import json
 import os
 import pkgutil
+import re
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from functools import cache, partial
@@ -30,6 +31,7 @@ from sweepstone.store.schema import CELLS
 
 # A folder with one of these is a repository's own, an environment or a store.
 _NOT_RESULTS = ("HEAD", "pyvenv.cfg", "store.json")
+_OPENS_JSON = re.compile(r"^[ \t[]*\{", re.MULTILINE)
 
 
 @cache
@@ -91,11 +93,13 @@ def _tool_run(source: Source, options: ImportOptions) -> ToolRun | None:
             tool = read.__module__.rpartition(".")[2].replace("_", "-")
             cause = f"it lacks {error}" if isinstance(error, KeyError) else error
             raise InputError(f"{source.path} looks like a file of {tool}, but {cause}.") from None
-    if source.json or source.text.lstrip().startswith(("{", "[{")):
-        what = (
-            "JSON, but not that of a tool that can be imported" if source.json else "JSON that is cut short"
-        )
-        raise InputError(f"{source.path} is {what}.")
+    if source.json or _OPENS_JSON.search(source.text[:1000]):
+        try:
+            json.loads(source.text)
+        except (ValueError, RecursionError) as error:
+            advice = "It may be cut short, or have other text around it."
+            raise InputError(f"{source.path} is not valid JSON: {error}. {advice}") from None
+        raise InputError(f"{source.path} is JSON, but not that of a tool that can be imported.")
     return None
 
 
@@ -110,6 +114,8 @@ def _as_run(found: ToolRun, path: Path, options: ImportOptions) -> tuple[Run, li
     for own in found.rows:
         known = {name: value for name, value in (found.shared | own).items() if value is not None}
         row: Row = defaults | given | known | {"check": "unchecked"}
+        if missing := [name for name in ("framework", "problem") if name not in row]:
+            raise InputError(f"{path} has a result that does not name its {missing[0]}.")
         # As a measured cell's, so that its series goes on.
         name, variant, problem, version = itemgetter("framework", "variant", "problem", "problem_version")(
             row

@@ -46,7 +46,7 @@ class Table:
     def rows(self, least_fields: int) -> Iterator[tuple[int, list[str]]]:
         """The rows below the header. One that starts with # and has too few fields is a comment."""
         for line, fields in self.records.items():
-            is_blank = all(not field.strip("-=_: \x1a") for field in fields)  # Or ruled, or a DOS file's end.
+            is_blank = all(not field.strip("-=_:` \x1a") for field in fields)  # Or a rule, fence or DOS end.
             if line <= self.header_line or fields == self.headings or is_blank:
                 continue
             if fields[0].startswith("#") and sum(map(bool, fields)) < least_fields:
