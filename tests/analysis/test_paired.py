@@ -12,6 +12,7 @@ from scipy.signal import lfilter
 
 from sweepstone.analysis.paired import RepeatTimes, paired_ratio, ratio_of_rounds
 from sweepstone.analysis.regressions import check_run
+from sweepstone.analysis.standings import Ratios
 from sweepstone.schedule.rounds import stop_reason
 from sweepstone.store import CellResult, Run, RunWriter, Store
 from sweepstone.sweep import Settings
@@ -104,6 +105,14 @@ def test_the_table_leads_with_the_ratio_to_the_best_and_shows_ties(tmp_path, cap
         "a": "4",
     }
     assert rows["a"][0] == "2.00×" and rows["a"][1].startswith("±0.")
+
+
+def test_the_ranks_follow_the_ratios_that_are_shown(tmp_path):
+    store_group(tmp_path, {"a": 2.0, "b": 1.0} | dict.fromkeys("cdefghij", 1.5))
+    store = Store(tmp_path)
+    rows = store.table("cells").to_pylist()
+    shown = [own.ratio.value for own in Ratios(store, rows[0]["run_id"], rows).standings(rows)]
+    assert len(shown) == 10 and shown == sorted(shown)
 
 
 @pytest.mark.parametrize(("factor", "alerts"), [(1.25, 0), (2.0, 1)])

@@ -32,7 +32,7 @@ def test_only_equal_work_is_compared_and_another_winner_is_named(tmp_path, capsy
     rows = [cell(n * 0.01, n=n) for n in (1, 2, 3)] + [cell(0.015 + n / 1000, n=n, **JAX) for n in (1, 2, 3)]
     text = answer(tmp_path, capsys, [*rows, cell(1e-6, n=4)])
     assert text.startswith("For work, pick jax: 18.0 ms at n=3, 1.67×")
-    assert "first at 2 of 3 sizes" in text and "torch comes first at n=1." in text
+    assert "first in 2 of 3 cases" in text and "torch comes first at n=1." in text
 
 
 def test_streams_are_ranked_by_throughput_and_latency_is_the_trade(tmp_path, capsys):

@@ -71,11 +71,16 @@ class Ratios:
 
     def standings(self, rivals: Sequence[Row]) -> list[Standing]:
         """The fastest first."""
-        ordered, ranks = fastest_first(rivals), [1]
+        best, *others = fastest_first(rivals)
+        # Paired ratios do not multiply out exactly, so those to the baseline may give another order.
+        behind = sorted(
+            ((row, self.for_same_work(row, best)) for row in others), key=lambda own: own[1].value
+        )
+        ordered, ratios = zip((best, Estimate(1.0)), *behind, strict=True)
+        ranks = [1]
         for index, row in enumerate(ordered[1:], 1):
             tied = self.for_same_work(row, ordered[ranks[-1] - 1]).includes_one
             ranks.append(ranks[-1] if tied else index + 1)
-        ratios = [Estimate(1.0), *(self.for_same_work(row, ordered[0]) for row in ordered[1:])]
         return [
             Standing(row, ratio, rank, ranks.count(rank) > 1)
             for row, ratio, rank in zip(ordered, ratios, ranks, strict=True)

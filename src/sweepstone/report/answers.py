@@ -51,8 +51,7 @@ class _Problem:
         rivals, pick = won[0], _pick(won[0])
         headline, details = self._lead(pick, rivals)
         if len(contests) > 1:
-            share = f"all {len(won):,}" if not lost else f"{len(won):,} of {len(contests):,}"
-            details.append(f"It comes first at {share} sizes.")
+            details.append(f"It comes first in {len(won):,} of {len(contests):,} cases.")
         for others in lost[:_SHOWN]:
             where = _few([axes.label(own[0], self.sizes).replace(",", "") for own in others])
             details.append(f"{self.name(_pick(others[0]))} comes first at {where}.")

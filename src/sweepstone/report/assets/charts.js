@@ -239,9 +239,9 @@ function precisionCharts(cells) {
         }
         const error = (cell) => (cell.check_error === 0 ? exact : (cell.check_error ?? null));
         traces.push(...all.map((own, rank) => ({ ...dots(own, rank, error), xaxis: "x2", yaxis: "y2", showlegend: false })));
-        layout.xaxis.domain = [0, 0.44];
-        layout.xaxis2 = labelAxis(used, { domain: [0.58, 1], anchor: "y2" });
-        layout.yaxis2 = { ...axis, anchor: "x2" };
+        layout.xaxis.domain = [0, 0.48];
+        layout.xaxis2 = labelAxis(used, { domain: [0.52, 1], anchor: "y2" });
+        layout.yaxis2 = { ...axis, anchor: "x2", side: "right" };
       }
       return { traces, layout };
     };

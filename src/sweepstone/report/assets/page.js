@@ -6,7 +6,7 @@ const SECTIONS = [
   {
     id: "speed",
     title: "Speed",
-    about: "Time per step, fastest first, with the 95% interval of each paired ratio to the fastest, or else of the time.",
+    about: "Time per step, or throughput where streams vary. Fastest first, with the 95% interval of each paired ratio to the fastest, or else of the time.",
     absent: "no cell has a time",
     charts: speedCharts,
     first: 2 * FIRST_CHARTS,
