@@ -67,7 +67,8 @@ def peakmem_list():
 
 
 def _run(work, *command):
-    variables = os.environ | {"HOME": str(work)}
+    # pytest-benchmark measures nothing where it takes itself for a worker of xdist.
+    variables = {k: v for k, v in os.environ.items() if not k.startswith("PYTEST_")} | {"HOME": str(work)}
     return subprocess.run([*map(str, command)], cwd=work, env=variables, capture_output=True, text=True)
 
 
