@@ -1,7 +1,9 @@
 import json
 import os
 import signal
+import subprocess
 import sys
+import time
 from collections import defaultdict
 from importlib.util import find_spec
 
@@ -147,6 +149,18 @@ def test_a_killed_build_is_not_taken_for_a_finished_one(tmp_path):
     wait_until(lambda: not alive(family), 20)
     assert "It downloads up to" in sweepstone("build", "numpy", env=cache).stderr
     assert sweepstone("build", "numpy", env=cache).stderr == ""
+
+
+def test_a_tool_does_not_outlive_a_run_that_dies_while_starting_it(tmp_path):
+    script = (
+        "import os\n"
+        "from sweepstone.environments import tools\n"
+        "tools.cleanup.guarded = lambda *_: os._exit(9)\n"
+        "tools.run_tool('it', ['touch', 'ran'])\n"
+    )
+    assert subprocess.run([sys.executable, "-c", script], cwd=tmp_path).returncode == 9
+    time.sleep(1)
+    assert not (tmp_path / "ran").exists()
 
 
 def test_a_stopped_engine_is_named(tmp_path, server):

@@ -19,6 +19,9 @@ from sweepstone.stopping import Stopped
 
 T = TypeVar("T")
 
+# A program starts only once it is guarded. One that outlived us would write into the next run's build.
+_AFTER_A_LINE = ("/bin/sh", "-c", 'read -r line && exec "$@"', "sh")
+
 
 class BuildError(SweepstoneError):
     """An environment could not be prepared. `output` is for the log."""
@@ -39,10 +42,10 @@ def run_tool(
 ) -> str:
     """Run a program to its end and return its output. Neither it nor its children outlive us."""
     process = subprocess.Popen(
-        command,
+        [*_AFTER_A_LINE, *command],
         cwd=folder,
         env={**os.environ, **(variables or {})},
-        stdin=subprocess.DEVNULL,
+        stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,
         errors="replace",
@@ -50,6 +53,7 @@ def run_tool(
     )
     with cleanup.guarded("group", process.pid), process:
         try:
+            print(file=process.stdin, flush=True)
             while True:
                 with suppress(subprocess.TimeoutExpired):
                     output = process.communicate(timeout=0.2)[0]
