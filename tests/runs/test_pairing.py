@@ -12,10 +12,11 @@ from run_support import RUNNERS, measure_sweep
 from sweepstone.active_run import ActiveRun, open_run
 from sweepstone.runners import turns
 from sweepstone.runners.memory import available_bytes
+from sweepstone.schedule import rounds
 from sweepstone.sweep import plan_sweep
 
 STEPS = """
-import fcntl, multiprocessing, os, threading, time
+import ctypes, fcntl, multiprocessing, os, threading, time
 from pathlib import Path
 import numpy as np
 from sweepstone import Problem, Timed, phase
@@ -37,6 +38,15 @@ def paced(cell):
             wait({"a": 1e-3, "b": 4e-3, "c": 1e-3}[cell.framework])
         return len(kept)
     return step
+
+@problem
+def forked(cell):
+    # The kernel gives each program 16 random bytes, which its forks keep.
+    getauxval = ctypes.CDLL(None).getauxval
+    getauxval.restype = ctypes.c_void_p
+    print("program", ctypes.string_at(getauxval(25), 16).hex())
+    assert os.environ["OMP_NUM_THREADS"] == str(cell.threads)
+    return lambda: wait(1e-3)
 
 @problem
 def spinning(cell):
@@ -144,6 +154,16 @@ def test_cells_take_turns_in_new_processes_and_keep_what_is_their_own(tmp_path, 
     assert (samples.start_s.diff()[1:].to_numpy() >= samples.time_s.to_numpy()[:-1]).all()
     assert samples[["repeat", "turn"]].apply(tuple, axis=1).is_monotonic_increasing
     assert (samples.groupby(["repeat", "turn"]).cell_id.nunique() == 2).all() and samples.turn.max() >= 2
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+@pytest.mark.parametrize(("threads", "layouts"), [([1, 2], 6), ([1], 1)])
+def test_rivals_in_different_parents_meet_several_layouts(tmp_path, monkeypatch, runner, threads, layouts):
+    monkeypatch.setattr(rounds, "USED_PER_RESTART", 0)
+    cells = measure(tmp_path, "forked", runner=runner, repeats=3, threads=threads)
+    assert set(zip(cells.status, cells.pairing, cells.repeats, strict=True)) == {("ok", "turns", 3)}
+    logs = "".join((tmp_path / "results" / log).read_text() for log in cells.log)
+    assert len({line for line in logs.splitlines() if line.startswith("program")}) == layouts
 
 
 @pytest.mark.parametrize("runner", RUNNERS)

@@ -35,6 +35,12 @@ def test_unfinished_cells_are_measured_with_the_first_cell_that_is_ok():
     assert unfinished(group, {cell.cell_id for cell in group}, {a.cell_id}) == []
 
 
+def test_parents_restart_once_the_slowest_has_served_three_times_its_start():
+    assert rounds.restarts_parents([0.2, 0.25], 0.75)
+    assert not rounds.restarts_parents([0.2, 3.0], 8.0)
+    assert not rounds.restarts_parents([0.2], 100.0) and not rounds.restarts_parents([], 100.0)
+
+
 def test_the_first_round_is_in_order_and_the_others_are_shuffled():
     random = Random(0)
     assert rounds.order_of("abc", 0, random) == list("abc")

@@ -3,7 +3,8 @@
 It reads one JSON object per line on standard input and answers each on standard output. The first names
 the framework, and is answered with the environment's packages. A job is answered with its outcome.
 A job that names two pipes under `turns` is answered at once, and goes on through those pipes while other
-jobs start. When the input closes, everything stops.
+jobs start. After `restart` is answered, the process begins again and expects a first request. When the input
+closes, everything stops.
 """
 
 import gc
@@ -12,11 +13,13 @@ import json
 import os
 import platform
 import signal
+import sys
+import time
 import traceback
 from collections.abc import Sequence
 from contextlib import suppress
 from importlib import metadata
-from typing import Any
+from typing import Any, NoReturn
 
 from sweepstone.harness.catalog import builtin_problems, describe_error
 from sweepstone.harness.frameworks import framework_named
@@ -31,6 +34,8 @@ def serve() -> None:
     channel = os.dup(0), os.dup(1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
+    # Importing a framework may change both.
+    variables, cores = dict(os.environ), os.sched_getaffinity(0)
     signal.signal(signal.SIGTERM, _terminate)
     adopt_orphans()
     with suppress(HostGone, BrokenPipeError), open(channel[0]) as requests, open(channel[1], "w") as answers:
@@ -38,12 +43,23 @@ def serve() -> None:
             request = json.loads(line)
             if index == 0:
                 answer = import_framework(**request)
+            elif "restart" in request:
+                print("{}", file=answers, flush=True)
+                _restart(channel, variables, cores)
             elif pipes := request.pop("turns", None):
                 answer = _start_in_turns(Job.from_json(request), pipes, channel)
             else:
                 answer = supervise(Job.from_json(request), channel)
             print(json.dumps(answer), file=answers, flush=True)
     kill_descendants()
+
+
+def _restart(channel: tuple[int, int], variables: dict[str, str], cores: set[int]) -> NoReturn:
+    """The same process and container, with the new addresses that the kernel gives each program."""
+    os.dup2(channel[0], 0)
+    os.dup2(channel[1], 1)
+    os.sched_setaffinity(0, cores)
+    os.execve(sys.executable, sys.orig_argv, variables)
 
 
 def _start_in_turns(job: Job, pipes: list[str], channel: tuple[int, int]) -> dict[str, Any]:
@@ -99,4 +115,5 @@ def import_framework(base: str, variant: str, preload: bool, others: Sequence[st
             name.lower().replace("_", "-"): packages[name] for name in sorted(packages, key=str.lower)
         },
         "forkable": offered.adapter.forkable(),
+        "cpu_s": time.process_time(),
     }

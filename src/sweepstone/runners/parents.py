@@ -19,7 +19,7 @@ from sweepstone.harness.job import Job
 from sweepstone.harness.variables import variables_for
 from sweepstone.hashes import short_hash
 from sweepstone.redaction import redact
-from sweepstone.runners.channel import Channel, ProcessChannel
+from sweepstone.runners.channel import Channel, ParentLost, ProcessChannel
 from sweepstone.runners.files import harness_hash, staged_harness
 from sweepstone.runners.memory import available_bytes
 from sweepstone.runners.rows import to_json
@@ -105,6 +105,18 @@ class Parent:
             self.close()
             raise
 
+    def restart(self) -> None:
+        """Give the next repeats another memory layout. If that fails, the next one gets a new parent."""
+        try:
+            self._channel.ask({"restart": True}, ANSWER_GRACE_S, self.surroundings.stop)
+            if "error" in self._channel.ask(self._first_request, IMPORT_TIMEOUT_S, self.surroundings.stop):
+                self.close()
+        except (ParentLost, TimeoutError):
+            self.close()
+        except BaseException:
+            self.close()
+            raise
+
     def close(self) -> None:
         if self.is_open:
             self.is_open = False
@@ -130,6 +142,9 @@ class Parent:
                 reason = f"importing {key.base} took over {IMPORT_TIMEOUT_S} s"
                 raise ImportFailed(reason, self._channel.output) from None
             raise
+        self._first_request = request
+        #: What a restart costs. It is processor time, since the first start also waits for the disk.
+        self.start_s = float(hello["cpu_s"])
         described: dict[str, Any] = {name: hello[name] for name in ("python", "packages")}
         described |= {"driver": key.device.driver, "lock_hash": key.prepared.lock_hash}
         described["harness"] = harness_hash()
@@ -205,6 +220,9 @@ class Parents:
             parent = Parent(key, self.surroundings)
         self._open[key] = parent
         return parent
+
+    def open_among(self, keys: Collection[ParentKey]) -> list[Parent]:
+        return [parent for key, parent in self._open.items() if key in keys and parent.is_open]
 
     def close(self, keep: Collection[ParentKey] = ()) -> None:
         for key in [key for key in self._open if key not in keep]:

@@ -3,6 +3,7 @@
 import dataclasses
 import statistics
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from random import Random
 
@@ -34,6 +35,7 @@ class Rounds:
         self.stopped_by: rounds.StoppedBy | None = None
         self._random = Random()
         self._number, self._sampled_s, self._start_s = 0, 0.0, 0.0
+        self._restarted_at_s = 0.0
 
     @property
     def ok(self) -> list[Rival]:
@@ -48,6 +50,7 @@ class Rounds:
         settings = self.settings
         while self.ok and not self.stopped_by:
             on_round(self._number + 1, rounds.share_done(settings, self._number, self._sampled_s))
+            self._restart_parents()
             order = rounds.order_of(self.ok, self._number, self._random)
             time_s = self._in_turns(order) if self.pairing == "turns" else self._one_by_one(order)
             self._number += 1
@@ -56,6 +59,15 @@ class Rounds:
                 self._sampled_s += max(time_s, statistics.fmean(rival.last_sampled_s for rival in self.ok))
                 self.stopped_by = rounds.stop_reason(settings, self._number, self._sampled_s, self._margin)
 
+    def _restart_parents(self) -> None:
+        # A command's program has a new layout on each call.
+        parents = self.parents.open_among({rival.key for rival in self.ok if rival.cell.command is None})
+        now_s = self._duration_s(self.ok)
+        if rounds.restarts_parents([parent.start_s for parent in parents], now_s - self._restarted_at_s):
+            with ThreadPoolExecutor() as pool:
+                list(pool.map(Parent.restart, parents))
+            self._restarted_at_s = now_s
+
     def _margin(self) -> float:
         baseline, *others = self.ok
         if not others:
@@ -63,15 +75,15 @@ class Rounds:
         return max(paired_ratio(other.times, baseline.times).margin for other in others)
 
     def _one_by_one(self, order: Sequence[Rival]) -> float:
-        time_s, before_s = rounds.round_time_s(self.settings, self._start_s), self._overhead_s(order)
+        time_s, before_s = rounds.round_time_s(self.settings, self._start_s), self._duration_s(order)
         for rival in order:
             self._alone(rival, time_s)
         if self._number and len(self.ok) == len(order):  # The first round does more than the others.
             sampled_s = statistics.fmean(rival.last_sampled_s for rival in order)
-            self._start_s = self._overhead_s(order) - before_s - sampled_s
+            self._start_s = self._duration_s(order) - before_s - sampled_s
         return time_s
 
-    def _overhead_s(self, rivals: Sequence[Rival]) -> float:
+    def _duration_s(self, rivals: Sequence[Rival]) -> float:
         return statistics.fmean(rival.duration_s for rival in rivals)
 
     def _alone(self, rival: Rival, time_s: float) -> None:

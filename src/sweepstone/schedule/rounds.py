@@ -20,6 +20,8 @@ ROUNDS_IN_BUDGET = 8
 # An interval from fewer rounds is too often narrow by chance to stop on.
 MIN_ROUNDS_FOR_RESOLUTION = 12
 MIN_ROUNDS = 3
+# Warm parents serve this many times as long as they take to restart, which bounds the share that is lost.
+USED_PER_RESTART = 3
 # Of many short rounds, these also measure phases and energy. They lie apart, since the host's speed drifts.
 _ROUNDS_WITH_PASSES = (0, 3, 9)
 
@@ -37,6 +39,15 @@ def round_time_s(settings: Settings, start_s: float) -> float:
 def has_other_passes(settings: Settings, number: int) -> bool:
     """Whether a round's repeats also measure their phases and their energy."""
     return settings.repeats != "auto" or number in _ROUNDS_WITH_PASSES
+
+
+def restarts_parents(starts_s: Sequence[float], used_s: float) -> bool:
+    """Whether a group's warm parents restart, where each cell has had the device for `used_s` under them.
+
+    A parent's memory layout favours it by up to 2% in every repeat that it forks. Only with several layouts
+    does that average out, and show in the interval. One parent for all favours nobody.
+    """
+    return len(starts_s) > 1 and used_s >= USED_PER_RESTART * max(starts_s)
 
 
 def order_of(cells: Sequence[T], number: int, random: Random) -> list[T]:
