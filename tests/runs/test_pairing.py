@@ -49,6 +49,12 @@ def forked(cell):
     return lambda: wait(1e-3)
 
 @problem
+def placed(cell):
+    a, b = np.ones(9000), np.ones(9000)
+    print("places", a.ctypes.data % 4096, (b.ctypes.data - a.ctypes.data) % 4096)
+    return lambda: len(a + b)
+
+@problem
 def spinning(cell):
     # A helper process and a helper thread that never rest. Each notes when it was running.
     def spin(name):
@@ -164,6 +170,13 @@ def test_rivals_in_different_parents_meet_several_layouts(tmp_path, monkeypatch,
     assert set(zip(cells.status, cells.pairing, cells.repeats, strict=True)) == {("ok", "turns", 3)}
     logs = "".join((tmp_path / "results" / log).read_text() for log in cells.log)
     assert len({line for line in logs.splitlines() if line.startswith("program")}) == layouts
+
+
+def test_where_arrays_lie_within_a_page_and_from_each_other_differs_between_repeats(tmp_path):
+    log = (tmp_path / "results" / measure(tmp_path, "placed", "a", repeats=24).log.iloc[0]).read_text()
+    lines = [line.split()[1:] for line in log.splitlines() if line.startswith("places")]
+    places, distances = zip(*lines, strict=True)
+    assert len(set(places)) > 4 and len(set(distances)) > 4
 
 
 @pytest.mark.parametrize("runner", RUNNERS)

@@ -16,6 +16,7 @@ import numpy as np
 from sweepstone.harness import usage
 from sweepstone.harness.command import can_watch_programs, command_problem, signal_name
 from sweepstone.harness.cores import pin
+from sweepstone.harness.heap import vary_heap
 from sweepstone.harness.job import Job
 from sweepstone.harness.limits import HostGone, Limits, RepeatFailed
 from sweepstone.harness.outcome import run_repeat
@@ -173,6 +174,7 @@ def _child(
         if job.stream and job.cell.work_dir:  # What each compiles there must not get mixed up.
             os.makedirs(work_dir := f"{job.cell.work_dir}/stream-{job.stream}", exist_ok=True)
             job = replace(job, cell=replace(job.cell, work_dir=work_dir))
+        vary_heap()
         outcome = run_repeat(job, ask=partial(_exchange, channel) if in_turns else None, streams=streams)
         if "metrics" in outcome:
             outcome["metrics"] = _plain(outcome["metrics"])
