@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from sweepstone.analysis.paired import Estimate, ratio_of_rounds
+from sweepstone.analysis.paired import Estimate, Round, ratio_of_rounds
 
 MOST_RUNS = 3
 #: The commits on either side of the answer are measured in this many runs at least.
@@ -19,10 +19,10 @@ Side = Literal["good", "bad", "skipped", "unknown"]
 
 @dataclass
 class Candidate:
-    """For each run, the logarithm of a commit's time over the good and the bad one's in each round."""
+    """For each run, a commit's times over the good and the bad one's in each round."""
 
-    over_good: list[Sequence[float]] = field(default_factory=list)
-    over_bad: list[Sequence[float]] = field(default_factory=list)
+    over_good: list[Sequence[Round]] = field(default_factory=list)
+    over_bad: list[Sequence[Round]] = field(default_factory=list)
     #: Why it could not be measured.
     failure: str | None = None
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from sweepstone.analysis.paired import ratio_of_rounds
+from sweepstone.analysis.paired import Round, ratio_of_rounds
 from sweepstone.analysis.ratios import Ratio, judge_paired
 from sweepstone.store import Row
 from sweepstone.store.records import FAILED_STATUSES
@@ -22,8 +22,8 @@ MOST_CONFIRMATIONS = 2
 class Evidence:
     base: Row
     head: Row
-    #: For each run, the logarithm of the head's time over the base's in each round.
-    runs: Sequence[Sequence[float]]
+    #: For each run, the head's times over the base's in each round.
+    runs: Sequence[Sequence[Round]]
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def judge(cells: Sequence[Evidence], min_effect: float) -> list[Judged]:
     ]
 
 
-def _joined(runs: Sequence[Sequence[float]]) -> list[float]:
+def _joined(runs: Sequence[Sequence[Round]]) -> list[Round]:
     return [value for run in runs for value in run]
 
 

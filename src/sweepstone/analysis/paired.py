@@ -1,7 +1,7 @@
 """The ratio of two cells that were measured together.
 
-Neighbouring turns meet the same host, so a round's value comes from the ratios of its turns. The samples of
-a round share their processes' memory layout, so the uncertainty comes from the rounds. All is in logarithms.
+Neighbouring turns meet the same host, so the value comes from the ratios of the turns. The turns of a round
+share their processes' memory layout, so the uncertainty comes from the rounds. All is in logarithms.
 """
 
 import math
@@ -14,8 +14,13 @@ from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
 
-# The share of the rounds, and of a round's turns, that is left out at each end.
-_TRIMMED = 0.2
+#: The logarithms of a round's ratios: one for each turn, or a single one where there were no turns.
+Round = Floats
+
+# The share that is left out at each end. The host disturbs a larger share of turns than of whole rounds.
+_TRIMMED_ROUNDS, _TRIMMED_TURNS = 0.2, 0.3
+# With fewer rounds, trimming that much would leave too few of them to show how they differ.
+_ROUNDS_FOR_TRIMMING = 5
 # A group stops when its interval happens to be narrow. This makes up for that: see benchmarks/pairing.py.
 _ALLOWANCE = 1.1
 # Among fewer rounds, how alike neighbours are is mostly chance.
@@ -76,41 +81,48 @@ class RepeatTimes:
         return cls(whole, np.log((ordered[starts + (counts - 1) // 2] + ordered[starts + counts // 2]) / 2))
 
 
-def _middle(values: Floats) -> Floats:
-    """In order, without those at either end. Of three or four, one goes at each."""
-    cut = max(int(_TRIMMED * len(values)), len(values) > 2)
-    return np.sort(values)[cut : len(values) - cut]
-
-
-def round_value(repeat: RepeatTimes, other: RepeatTimes) -> float:
+def round_of(repeat: RepeatTimes, other: RepeatTimes) -> Round:
     if repeat.turns is None or other.turns is None or len(repeat.turns) != len(other.turns):
-        return repeat.whole - other.whole
-    return float(_middle(repeat.turns - other.turns).mean())
+        return np.array([repeat.whole - other.whole])
+    return repeat.turns - other.turns
 
 
 def paired_ratio(repeats: Sequence[RepeatTimes], others: Sequence[RepeatTimes]) -> Estimate:
     """One cell's time over another's, from each one's repeats in the order of the rounds."""
-    return ratio_of_rounds([round_value(*pair) for pair in zip(repeats, others, strict=True)])
+    return ratio_of_rounds([round_of(*pair) for pair in zip(repeats, others, strict=True)])
 
 
 def degrees_of(rounds: int) -> int:
-    """The degrees of freedom of a ratio's interval."""
-    return rounds - 2 * int(_TRIMMED * rounds) - 1
+    """The usual degrees of freedom of a ratio's interval. Turns may add some."""
+    return rounds - 2 * int(_TRIMMED_ROUNDS * rounds) - 1
 
 
-def ratio_of_rounds(values: Sequence[float]) -> Estimate:
-    """The trimmed mean of the rounds' values, with the interval of Tukey and McLaughlin."""
-    logs, count = np.asarray(values), len(values)
-    cut = int(_TRIMMED * count)
-    kept = np.sort(logs)[cut : count - cut]
-    if count < 2:
-        return Estimate(math.exp(kept[0]))
-    residuals = np.clip(logs, kept[0], kept[-1])
-    residuals -= residuals.mean()
-    squares = float(residuals @ residuals)
-    likeness = _likeness(residuals) if squares and count >= _ROUNDS_FOR_LIKENESS else 0.0
-    variance = squares / (len(kept) * (len(kept) - 1)) * (1 + likeness) / (1 - likeness)
-    return Estimate.around(math.exp(kept.mean()), _ALLOWANCE * math.sqrt(variance), degrees_of(count))
+def ratio_of_rounds(rounds: Sequence[Round | float]) -> Estimate:
+    """The trimmed mean of all turns. Its error comes from how far each round's turns pull it, together.
+
+    With one value for each round, this is the interval of Tukey and McLaughlin.
+    """
+    each = [np.atleast_1d(own) for own in rounds]
+    if len(each) < _ROUNDS_FOR_TRIMMING:
+        each = [_middle(own).mean(keepdims=True) for own in each]
+    logs, numbers = np.concatenate(each), np.repeat(np.arange(len(each)), [len(own) for own in each])
+    cut = int((_TRIMMED_TURNS if len(logs) > len(each) else _TRIMMED_ROUNDS) * len(logs))
+    kept = np.argsort(logs)[cut : len(logs) - cut]
+    value = math.exp(logs[kept].mean())
+    if len(each) < 2:
+        return Estimate(value)
+    clipped = np.clip(logs, logs[kept[0]], logs[kept[-1]])
+    pulls = np.bincount(numbers, clipped - clipped.mean())
+    squares, degrees = float(pulls @ pulls), max(len(np.unique(numbers[kept])) - 1, 1)
+    likeness = _likeness(pulls) if squares and len(each) >= _ROUNDS_FOR_LIKENESS else 0.0
+    variance = squares / len(kept) ** 2 * (degrees + 1) / degrees * (1 + likeness) / (1 - likeness)
+    return Estimate.around(value, _ALLOWANCE * math.sqrt(variance), degrees)
+
+
+def _middle(turns: Round) -> Floats:
+    """In order, without those at either end. Of three, one goes at each."""
+    cut = max(int(_TRIMMED_TURNS * len(turns)), len(turns) > 2)
+    return np.sort(turns)[cut : len(turns) - cut]
 
 
 def _likeness(residuals: Floats) -> float:

@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 
+from sweepstone.analysis.paired import Round
 from sweepstone.analysis.standings import Ratios
 from sweepstone.store import Row, Store
 
@@ -22,10 +23,10 @@ class Meeting:
     rows: dict[str, Row]
     ratios: Ratios
 
-    def round_values(self, revision: str, other: str) -> list[float]:
+    def rounds(self, revision: str, other: str) -> list[Round]:
         """Empty unless both were measured."""
         pair = self.rows.get(revision), self.rows.get(other)
-        return self.ratios.round_values(pair[0], pair[1]) if pair[0] and pair[1] else []
+        return self.ratios.rounds(pair[0], pair[1]) if pair[0] and pair[1] else []
 
 
 @dataclass

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sweepstone.analysis.paired import Estimate, RepeatTimes, degrees_of, paired_ratio, round_value
+from sweepstone.analysis.paired import Estimate, RepeatTimes, Round, degrees_of, paired_ratio, round_of
 from sweepstone.store import Row, Store
 from sweepstone.throughput import calls_at_once
 
@@ -54,12 +54,12 @@ class Ratios:
             return paired_ratio(self._times[row["cell_id"]], self._times[other["cell_id"]])
         return _quotient(_to_baseline(row), _to_baseline(other))
 
-    def round_values(self, row: Row, other: Row) -> list[float]:
-        """The logarithm of one cell's time over another's in each round that they shared."""
+    def rounds(self, row: Row, other: Row) -> list[Round]:
+        """One cell's times over another's in each round that they shared."""
         repeats, others = (self._times.get(each["cell_id"], []) for each in (row, other))
         if row["started_at"] != other["started_at"] or len(repeats) != len(others):
             return []
-        return [round_value(*pair) for pair in zip(repeats, others, strict=True)]
+        return [round_of(*pair) for pair in zip(repeats, others, strict=True)]
 
     def between(self, row: Row, other: Row) -> Estimate:
         """The paired ratio, or else that of two times that each have the host's drift in them."""

@@ -98,7 +98,7 @@ class Bisection:
         for meeting in self.ends.meetings.by_cell[cell]:
             for commit in meeting.rows.keys() - {good, bad}:
                 candidate = seen.setdefault(commit, Candidate())
-                over_good, over_bad = (meeting.round_values(commit, end) for end in (good, bad))
+                over_good, over_bad = (meeting.rounds(commit, end) for end in (good, bad))
                 if over_good and over_bad:
                     candidate.over_good.append(over_good)
                     candidate.over_bad.append(over_bad)

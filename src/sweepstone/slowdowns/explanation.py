@@ -154,7 +154,7 @@ class Explanation:
                 {c: dataclasses.replace(self.new, commit=c) for c in (good, bad, commit)}
             )
             candidate = seen.setdefault(commit, Candidate())
-            over_good, over_bad = (ratios.round_values(rows[commit], rows[end]) for end in (good, bad))
+            over_good, over_bad = (ratios.rounds(rows[commit], rows[end]) for end in (good, bad))
             if over_good and over_bad:
                 candidate.over_good.append(over_good)
                 candidate.over_bad.append(over_bad)

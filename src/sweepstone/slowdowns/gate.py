@@ -92,7 +92,7 @@ class Gate:
         cells = []
         for meetings in self.meetings.by_cell.values():
             own = [meeting for meeting in meetings if meeting.rows.keys() == {self.base, self.head}]
-            runs = [meeting.round_values(self.head, self.base) for meeting in own]
+            runs = [meeting.rounds(self.head, self.base) for meeting in own]
             # A head that fails only when it is measured again has failed all the same.
             shown = next((m for m in own if m.rows[self.head]["status"] != "ok"), own[0]).rows
             cells.append(
