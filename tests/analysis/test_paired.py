@@ -52,6 +52,25 @@ def test_intervals_cover_the_truth_although_groups_stop_when_they_are_narrow(spr
     assert np.mean(covered) >= 0.9
 
 
+@pytest.mark.parametrize("count", [3, 5, 8, 20])
+@pytest.mark.parametrize(("layout", "host"), [(0.002, 0.03), (0.015, 0.03), (0.03, 0.003)])
+def test_intervals_cover_the_truth_whether_rounds_or_turns_differ_more(count, layout, host):
+    rng = np.random.default_rng(3)
+
+    def rounds():
+        return [
+            layout * rng.standard_t(5) + host * rng.standard_t(2, rng.integers(5, 26)) for _ in range(count)
+        ]
+
+    assert np.mean([ratio_of_rounds(rounds()).includes_one for _ in range(300)]) >= 0.92
+
+
+def test_more_turns_do_not_narrow_an_interval_that_is_the_rounds():
+    values = np.random.default_rng(4).normal(0, 0.03, 20)
+    few, many = (ratio_of_rounds([np.full(turns, value) for value in values]) for turns in (10, 1000))
+    assert many.margin == pytest.approx(few.margin) and few.margin > 0.01
+
+
 def store_group(root, factors, resumed=()):
     """One cell for each factor, on a host whose speed varies by 30% from turn to turn."""
     first = add_run(root, [])

@@ -81,6 +81,17 @@ def warming(cell):
     return lambda: wait(1e-3 if cell.framework == "b" and time.monotonic() - born < 0.5 else 1e-4)
 
 @problem
+def cooling(cell):
+    # After a pause, b's first `batch_size` calls are slow, as if its data had left the cache.
+    ended, since = 0.0, 0
+    def step():
+        nonlocal ended, since
+        since = 0 if time.monotonic() - ended > 3e-3 else since + 1
+        wait(2e-3 if cell.framework == "b" and since < cell.batch_size else 1e-3)
+        ended = time.monotonic()
+    return step
+
+@problem
 def patient(cell):
     return lambda: time.sleep(0.1)
 
@@ -208,6 +219,15 @@ def test_exact_counts_keep_their_meaning(tmp_path, pairing):
 def test_short_rounds_do_not_measure_a_slow_start(tmp_path):
     cells = measure(tmp_path, "warming", repeats="auto", budget=0.1, **AUTO)
     assert min(cells.time_s) >= 1e-4 and cells.time_s.iloc[1] < 9e-4
+
+
+@pytest.mark.parametrize("slow_calls", [1, 7])
+def test_a_turn_s_calls_count_once_the_caches_are_full_again(tmp_path, slow_calls):
+    measure(tmp_path, "cooling", batch_size=slow_calls, repeats=4, min_time_s=0.2, **AUTO)
+    last_round = steps_of(tmp_path).query("repeat == repeat.max()")
+    assert (last_round.groupby("cell_id").time_s.quantile(0.25) < 1.5e-3).all()
+    refills = steps_of(tmp_path, warmup=True).query("repeat == repeat.max()").groupby(["cell_id", "turn"])
+    assert (refills.size().median() > 5) == (slow_calls == 7)
 
 
 def test_waiting_does_not_count_toward_the_timeout(tmp_path):

@@ -1,12 +1,13 @@
 """The schedule, without a process."""
 
+from functools import reduce
 from random import Random
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sweepstone.schedule import rounds, turns, warmup
+from sweepstone.schedule import refill, rounds, turns, warmup
 from sweepstone.schedule.groups import groups_of, unfinished
 from sweepstone.schedule.turns import Progress
 from sweepstone.sweep import Settings, plan_sweep
@@ -102,6 +103,33 @@ def test_an_exact_count_of_samples_is_exact(steps_s, samples, warm):
 def test_an_exact_warm_up_gets_no_further_calls():
     assert turns.next_turn(AUTO, 1, [Progress(1e-3)]).refill_s is not None
     assert turns.next_turn(Settings(warmup=2), 1, [Progress(1e-3)]).refill_s is None
+
+
+def cold_calls(first, *slow_after, count=30):
+    after = [*slow_after, 1.0, 1.0, 1.0][:3] if slow_after else []
+    return reduce(lambda cold, _: cold.with_turn(first, after), range(count), refill.ColdCalls())
+
+
+@pytest.mark.parametrize(
+    ("step_s", "cold", "resolution", "refill_s"),
+    [
+        (1e-3, cold_calls(1.0, 1.0, count=23), 0.01, 0.016),
+        (1e-3, cold_calls(1.005, 1.0), 0.01, None),
+        (1e-3, cold_calls(1.005, 1.0), 0.002, 0.001),
+        (1e-3, cold_calls(1.015, 1.0), 0.05, 0.001),
+        (1e-3, cold_calls(4.0, 1.01), 0.01, 0.001),
+        (1e-3, cold_calls(1.0, 1.05), 0.01, 0.003),
+        (1e-3, cold_calls(2.0, 1.2, 1.05), 0.01, 0.006),
+        (1e-3, cold_calls(1.06, 1.05, 1.05, 1.03), 0.01, 0.016),
+        (0.02, cold_calls(1.0, count=23), 0.01, 0.001),
+        (0.02, cold_calls(1.0), 0.01, None),
+        (0.05, refill.ColdCalls(), 0.01, None),
+    ],
+)
+def test_a_group_refills_for_as_long_as_any_of_its_cells_needs(step_s, cold, resolution, refill_s):
+    cells = [Progress(step_s, cold=cold), Progress(1e-3, cold=cold_calls(1.0, 1.0))]
+    turn = turns.next_turn(Settings(resolution=resolution), 1, cells)
+    assert turn.refill_s == refill_s and turn.time_s >= (refill_s or 0)
 
 
 def test_what_keeps_a_group_from_taking_turns():

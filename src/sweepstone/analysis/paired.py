@@ -112,7 +112,7 @@ def ratio_of_rounds(rounds: Sequence[Round | float]) -> Estimate:
     if len(each) < 2:
         return Estimate(value)
     clipped = np.clip(logs, logs[kept[0]], logs[kept[-1]])
-    pulls = np.bincount(numbers, clipped - clipped.mean())
+    pulls = np.bincount(numbers, clipped - clipped.mean()).astype(float)
     squares, degrees = float(pulls @ pulls), max(len(np.unique(numbers[kept])) - 1, 1)
     likeness = _likeness(pulls) if squares and len(each) >= _ROUNDS_FOR_LIKENESS else 0.0
     variance = squares / len(kept) ** 2 * (degrees + 1) / degrees * (1 + likeness) / (1 - likeness)

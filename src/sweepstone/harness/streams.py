@@ -42,7 +42,7 @@ def merged_report(reports: Sequence[dict[str, Any]]) -> dict[str, Any]:
     if "peak_bytes" in first:
         return first | {"peak_bytes": sum(report["peak_bytes"] for report in reports)}
     least = {name: min(report[name] for report in reports) for name in ("samples", "sampled_s")}
-    return least | {"reading_s": max(report["reading_s"] for report in reports), "core": None}
+    return first | least | {"reading_s": max(report["reading_s"] for report in reports), "core": None}
 
 
 def merged_outcome(outcomes: Sequence[dict[str, Any]]) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from sweepstone.errors import SweepstoneError
 from sweepstone.harness.job import Job
 from sweepstone.runners.parents import ParentKey
 from sweepstone.schedule import warmup
+from sweepstone.schedule.refill import ColdCalls
 from sweepstone.schedule.rounds import has_other_passes
 from sweepstone.store.records import Row
 from sweepstone.sweep.model import PlannedCell, Settings
@@ -32,6 +33,9 @@ class Rival:
     observations: list[Observation] = field(default_factory=list)
     times: list[RepeatTimes] = field(default_factory=list)
     course: warmup.Course = ()
+    cold: ColdCalls = field(default_factory=ColdCalls)
+    #: The time of its latest clock readings in a turn.
+    reading_s: float = 0.0
     #: The `environment` column, once a parent has told it.
     environment: str | None = None
     #: Why this host could not get it going.

@@ -78,7 +78,7 @@ class RoundInTurns:
         self.time_s = round_time_s(self.settings, (monotonic() - start_s) / max(1, len(self._waiting)))
 
     def _take_turns(self) -> dict[str, HostLoad]:
-        progress = dict.fromkeys(self._waiting, Progress())
+        progress = {rival: Progress(rival.reading_s, cold=rival.cold) for rival in self._waiting}
         before, core = HostLoad.now(), None
         while self._waiting and (
             turn := next_turn(self.settings, self.time_s, [progress[rival] for rival in self._waiting])
@@ -86,10 +86,12 @@ class RoundInTurns:
             for rival in self._shuffled():
                 if report := self._exchange(rival, {"turn": vars(dataclasses.replace(turn, core=core))}):
                     so_far, core = progress[rival], report["core"]
+                    rival.reading_s, rival.cold = report["reading_s"], rival.cold.with_turn(**report["cold"])
                     progress[rival] = Progress(
-                        report["reading_s"],
+                        rival.reading_s,
                         so_far.samples + report["samples"],
                         so_far.sampled_s + report["sampled_s"],
+                        rival.cold,
                     )
         return {"before": before, "after": HostLoad.now()}
 

@@ -2,21 +2,17 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from sweepstone.harness.timing import MIN_SAMPLES, SLOW_BUDGET_S
-from sweepstone.harness.turns import Turn
+from sweepstone.harness.turns import SHORTEST_TURN_S, Turn
+from sweepstone.schedule.refill import NO_REFILL_FROM_S, ColdCalls, refill_s
 from sweepstone.sweep.model import Settings
 
-# A shared host keeps its speed for about this long.
-SHORTEST_TURN_S = 0.004
 # Quick cells get turns as long as their slowest rival's, up to this.
 LONGEST_TURN_S = 0.25
 # Beyond this a turn follows the host no more closely than a whole repeat does.
 LONGEST_STEP_S = 1.0
-REFILL_S = 0.001
-# Refilling the caches takes a few tenths of a millisecond, which is lost in a step of this length.
-NO_REFILL_FROM_S = 0.05
 # With an exact `warmup` no call is left out, so a turn has enough that its median passes over the first.
 READINGS_WITHOUT_REFILL = 5
 # What stays free for the host, and for a repeat that needs more later than it has so far.
@@ -31,6 +27,8 @@ class Progress:
     reading_s: float = 0.0
     samples: int = 0
     sampled_s: float = 0.0
+    #: Its cell's, from earlier rounds too.
+    cold: ColdCalls = field(default_factory=ColdCalls)
 
 
 def why_no_turns(settings: Settings, self_timed: bool, step_s: float | None) -> str | None:
@@ -50,18 +48,15 @@ def has_room(largest_peak_bytes: int, available_bytes: int) -> bool:
 def next_turn(settings: Settings, round_s: float, repeats: Sequence[Progress]) -> Turn | None:
     """The turn that each of a round's repeats takes next, or None once they have all sampled enough."""
     slowest_s = max(repeat.reading_s for repeat in repeats)
-    short = slowest_s < NO_REFILL_FROM_S
-    refills = short and settings.warmup == "auto"
-    readings = READINGS_WITHOUT_REFILL if short and not refills else 1
-    time_s = min(max(SHORTEST_TURN_S, readings * slowest_s), LONGEST_TURN_S)
-    refill_s = REFILL_S if refills else None
+    readings = READINGS_WITHOUT_REFILL if slowest_s < NO_REFILL_FROM_S and settings.warmup != "auto" else 1
+    refill = refill_s(settings, [own.reading_s for own in repeats], [own.cold for own in repeats])
+    # No shorter than its refill, which bounds the share that is lost.
+    time_s = min(max(SHORTEST_TURN_S, readings * slowest_s, refill or 0.0), LONGEST_TURN_S)
     if settings.samples == "auto":
-        return (
-            None if all(_has_enough(repeat, round_s) for repeat in repeats) else Turn(time_s, None, refill_s)
-        )
+        return None if all(_has_enough(own, round_s) for own in repeats) else Turn(time_s, None, refill)
     left = settings.samples - min(repeat.samples for repeat in repeats)
     fitting = math.ceil(SHORTEST_TURN_S / slowest_s) if slowest_s else 1
-    return Turn(time_s, min(left, max(readings, fitting)), refill_s) if left > 0 else None
+    return Turn(time_s, min(left, max(readings, fitting)), refill) if left > 0 else None
 
 
 def _has_enough(repeat: Progress, round_s: float) -> bool:
