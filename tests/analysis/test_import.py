@@ -269,6 +269,13 @@ def test_a_comma_in_a_heading_or_a_comment_is_not_the_separator(store):
     assert stored(store, "time_s") == [(0.5,)]
 
 
+@pytest.mark.parametrize("above", ["# framework, problem, started_at and so on", 'The 27" workstation'])
+def test_headings_with_line_breaks_below_a_comment_or_a_title(store, above):
+    header = 'framework;"my\nnote";problem;started_at;"Time\n(s)"'
+    load(store, f"{above}\n{header}\na;;b;2026-01-05;0,5")
+    assert stored(store, "time_s") == [(0.5,)]
+
+
 def test_a_file_that_is_not_text_names_the_cause(store):
     with pytest.raises(InputError, match="damaged or is not text"):
         load(store, bytes(range(256)))

@@ -27,6 +27,7 @@ _ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"
 _SEPARATORS = ",;\t|"
 _SEPARATOR = re.compile(f"[{_SEPARATORS}]")
 _HEADER_WITHIN_ROWS = 100
+_QUOTED_ROW = re.compile(r'(?:[^"\r\n]++|"[^"]*+")++')
 # Marks of no width go, and a no-break space becomes a space: names that look equal should be equal.
 _INVISIBLE = str.maketrans("\xa0", " ", "\ufeff\u200b\u200e\u200f\u2060")
 
@@ -104,8 +105,9 @@ class Source:
         """Its header is the row that lacks the fewest columns."""
         text = self.text
         # Only the header shows the dialect: titles and decimal commas would mislead.
-        top = islice(io.StringIO(text, newline=""), _HEADER_WITHIN_ROWS)
-        header = min(top, key=lambda line: (len(lacking(_split(line))), line[0] == "#"), default="")
+        header = min(
+            self._top_rows(), key=lambda line: (len(lacking(_split(line))), line[0] == "#"), default=""
+        )
         dialect = clevercsv.Detector().detect(header, delimiters=list(_SEPARATORS))
         separator = (dialect and dialect.delimiter) or ","
         csv.field_size_limit(max(csv.field_size_limit(), len(text) + 2))  # Metrics can pass 128 KiB.
@@ -124,8 +126,12 @@ class Source:
 
     def has_header(self, lacking: Lacking) -> bool:
         """A quick look, to tell formats apart."""
-        top = () if self.json else islice(io.StringIO(self.text, newline=""), _HEADER_WITHIN_ROWS)
-        return any(not lacking(_split(line)) for line in top)
+        return not self.json and any(not lacking(_split(row)) for row in self._top_rows())
+
+    def _top_rows(self) -> list[str]:
+        """By lines and by quotes: a heading may hold a line break, and a title a lone quote."""
+        lines = list(islice(io.StringIO(self.text, newline=""), _HEADER_WITHIN_ROWS))
+        return [*lines, *_QUOTED_ROW.findall("".join(lines))]
 
 
 def _split(line: str) -> list[str]:
