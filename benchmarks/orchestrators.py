@@ -93,6 +93,7 @@ def main() -> None:
     parser.add_argument(
         "--peers", default="shell,prefect,prefect-lean,snakemake", help="also: hydra, reframe"
     )
+    parser.add_argument("--other", help="the `sweepstone` program of another version, as one more peer")
     arguments = parser.parse_args()
 
     with Workspace() as space:
@@ -105,8 +106,8 @@ def main() -> None:
         for name, text in files.items():
             (space.folder / name).write_text(text)
 
-        def sweepstone(cells: int) -> float:
-            return space.time_s(SWEEPSTONE, "run", write_noop_sweep(space.folder, cells))
+        def sweepstone(cells: int, program: object = SWEEPSTONE, store: str = "results") -> float:
+            return space.time_s(program, "run", write_noop_sweep(space.folder, cells), "--store", store)
 
         def snakemake(cells: int) -> float:
             subprocess.run(["rm", "-rf", "out", ".snakemake"], cwd=space.folder, check=True)
@@ -135,6 +136,8 @@ def main() -> None:
             ),
         }
         chosen = {name: sides[name] for name in ("sweepstone", *arguments.peers.split(","))}
+        if arguments.other:
+            chosen["other"] = partial(sweepstone, program=arguments.other, store="other")
         for side in chosen.values():
             side(1)  # Installs the peer, and creates each Prefect database.
         times = interleaved(

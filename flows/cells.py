@@ -28,7 +28,9 @@ def run_groups(
     # All of them first: a build would disturb a cell's timing.
     for key in host.environments_for([cell for group in groups for cell in group]):
         if not host.stop.is_set():
-            prepared[key] = [allow_failure(prepare_environment(*key, shard, return_state=True))]
+            state = prepare_environment(*key, shard, return_state=True)
+            # A task that waits for a state reads its result anew, in another thread.
+            prepared[key] = [state.result() if state.is_completed() else allow_failure(state)]
             shard.raise_fault()
     last: deque[Any] = deque(maxlen=MAX_EDGES)
 

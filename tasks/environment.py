@@ -34,6 +34,5 @@ def prepare_environment(framework: str, device_kind: str, revision: str | None, 
         except SweepstoneError as error:
             get_run_logger().error("%s\n%s", error, getattr(error, "output", "")[-4000:])
             return Failed(message=str(error))
-        return Completed(
-            message=f"{prepared.runner} for {device_kind}: {prepared.image_id or prepared.python}"
-        )
+        where = prepared.image_id or prepared.python
+        return Completed(message=f"{prepared.runner} for {device_kind}: {where}", data=prepared)
