@@ -1,8 +1,8 @@
 """Does taking turns change a cell's time? python benchmarks/turns.py
 
-One short repeat of a cell is measured in turns with a twin that has data of its own, and twice alone. The
-three go in random order, many times over, and ratios are taken within each such round. The second repeat
-alone is the control.
+A cell takes turns with a twin that has data of its own, for enough short repeats that its refill has settled.
+The last is held against a repeat alone, many times over. Two repeats alone follow in random order, and the
+other is the control.
 """
 
 import argparse
@@ -74,15 +74,14 @@ def main() -> None:
                 "environments": {"twin": {"base": base}},
                 "problems": ["work.py"],
                 "device": "cpu",
-                "measure": {"repeats": 1, "min_time_s": 0.1},
             }
-            plan, random = plan_sweep(sweep, folder=folder), Random(0)
-            groups = {"turns": plan.cells, "alone": plan.cells[:1], "again": plan.cells[:1]}
-            times = {side: [] for side in groups}
-            with Host(plan) as host:
+            plan, once = (plan_sweep(sweep, folder=folder, repeats=n, min_time_s=0.1) for n in (5, 1))
+            times, random = {"turns": [], "alone": [], "again": []}, Random(0)
+            with Host(plan) as in_turns, Host(once) as alone:
                 for _ in range(options.rounds):
-                    for side in random.sample(list(groups), len(groups)):
-                        times[side].append(host.measure(groups[side])[0].row["time_s"])
+                    times["turns"].append(in_turns.measure(plan.cells)[0].row["repeat_times_s"][-1])
+                    for side in random.sample(["alone", "again"], 2):
+                        times[side].append(alone.measure(once.cells[:1])[0].row["time_s"])
             texts = []
             for side in ("turns", "again"):
                 ratios = np.divide(times[side], times["alone"])
