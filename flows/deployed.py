@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 
 from prefect import get_run_logger
-from prefect.artifacts import create_link_artifact
 from prefect.client.orchestration import get_client
 from prefect.runtime import flow_run
 
 from sweepstone.active_run import ActiveRun, Listener, stored_plan
+from sweepstone.flows.report_link import link_report
 from sweepstone.store import Store
 from sweepstone.sweep.model import Plan
 
@@ -38,5 +38,5 @@ def deployed_run(
         with get_client(sync_client=True) as client:
             client.set_flow_run_name(flow_run.id, f"{active.run.sweep} {active.run.run_id}")
         if not begun:
-            create_link_artifact(f"/report/{active.run.run_id}", "Open the report", description="The report")
+            link_report(active)
     return active

@@ -45,11 +45,18 @@ def test_a_pool_without_a_worker_is_reported_at_once(fleet, tmp_path):
     assert "no live worker" in sweepstone(*arguments, cwd=tmp_path, env=fleet.host("x"), expect=1).stderr
 
 
-def test_a_local_run_finds_the_server_of_up(fleet, tmp_path):
+@pytest.mark.parametrize("in_its_store", [False, True])
+def test_a_local_run_finds_the_server_of_up_and_offers_its_report(fleet, tmp_path, in_its_store):
     here = fleet.host("up", PREFECT_API_URL=None, PREFECT_API_AUTH_STRING=None)
-    sweepstone("run", "--framework=numpy", "--problem=gemm", "--param=n=8", *QUICK, cwd=tmp_path, env=here)
-    (run,) = fleet.flow_runs(name={"like_": table(tmp_path / "results").run_id[0]})
+    store = fleet.store if in_its_store else tmp_path / "my results"
+    arguments = ("--framework=numpy", "--problem=gemm", "--param=n=8", *QUICK, f"--store={store}")
+    sweepstone("run", *arguments, cwd=tmp_path, env=here)
+    run_id = table(store).query("problem == 'gemm'").run_id.max()
+    (run,) = fleet.flow_runs(name={"like_": run_id})
     assert run["state_type"] == "COMPLETED"
+    artifacts = fleet.api("/artifacts/filter", {"flow_runs": {"id": {"any_": [run["id"]]}}})
+    (offer,) = (artifact["data"] for artifact in artifacts if artifact["description"] == "The report")
+    assert (f"(/report/{run_id})" if in_its_store else f"report {run_id} --store '{store}'") in offer
 
 
 def test_the_server_refuses_strangers_and_other_sites(fleet):
