@@ -11,4 +11,4 @@ params:
 measure:
   threads: 1  # Leaves a core for whatever else the machine does.
   resolution: 2%
-  budget_s: 2
+  budget_s: 1.5
