@@ -38,5 +38,5 @@ def deployed_run(
         with get_client(sync_client=True) as client:
             client.set_flow_run_name(flow_run.id, f"{active.run.sweep} {active.run.run_id}")
         if not begun:
-            link_report(active)
+            link_report(active.run.run_id)
     return active

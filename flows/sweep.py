@@ -17,7 +17,7 @@ from sweepstone.dispatch.slurm import run_on_slurm
 from sweepstone.errors import SweepstoneError
 from sweepstone.flows.cells import run_groups
 from sweepstone.flows.connection import asking, patiently
-from sweepstone.flows.report_link import offer_report
+from sweepstone.flows.report_link import link_report_if_served
 from sweepstone.flows.watcher import wait_for_server, watched
 from sweepstone.report.markdown import tally
 from sweepstone.runners.host import Host
@@ -74,7 +74,7 @@ def run_as_flow(active: ActiveRun, here: Host | None, is_watched: bool) -> tuple
             failure = error
             raise
         if is_watched and not state.is_cancelled():
-            offer_report(active)
+            link_report_if_served(active.run.run_id)
         return state
 
     given = {

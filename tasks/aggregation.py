@@ -1,6 +1,8 @@
 """The task that ends a run by publishing its table."""
 
 import re
+import shlex
+import textwrap
 
 from prefect import task
 from prefect.artifacts import create_markdown_artifact
@@ -10,6 +12,7 @@ from sweepstone.active_run import ActiveRun
 from sweepstone.analysis.standings import Ratios
 from sweepstone.report import ranking
 from sweepstone.report.markdown import results_markdown
+from sweepstone.runners.rows import host_name
 from sweepstone.store import Store
 
 SHOWN_CELLS = 500
@@ -27,4 +30,6 @@ def aggregate(active: ActiveRun) -> None:
     store = Store(active.store)
     rows = store.table("cells", [run.run_id], ranking.COLUMNS).to_pylist()
     table = results_markdown(f"{run.sweep} {run.run_id}", rows, Ratios(store, run.run_id, rows), SHOWN_CELLS)
+    command = shlex.join(["sweepstone", "report", run.run_id, "--store", store.name])
+    table += "\n\nFor the report:\n\n" + textwrap.indent(f"# on {host_name()}\n{command}", "    ")
     create_markdown_artifact(table, key=artifact_key("results", run.sweep), description=f"Run {run.run_id}")

@@ -2,6 +2,7 @@
 
 import json
 import random
+import shlex
 import signal
 import threading
 import urllib.error
@@ -55,8 +56,9 @@ def test_a_local_run_finds_the_server_of_up_and_offers_its_report(fleet, tmp_pat
     (run,) = fleet.flow_runs(name={"like_": run_id})
     assert run["state_type"] == "COMPLETED"
     artifacts = fleet.api("/artifacts/filter", {"flow_runs": {"id": {"any_": [run["id"]]}}})
-    (offer,) = (artifact["data"] for artifact in artifacts if artifact["description"] == "The report")
-    assert (f"(/report/{run_id})" if in_its_store else f"report {run_id} --store '{store}'") in offer
+    (markdown,) = (artifact["data"] for artifact in artifacts if artifact["type"] == "markdown")
+    assert f"    sweepstone report {run_id} --store {shlex.quote(str(store))}" in markdown
+    assert any(f"(/report/{run_id})" in str(artifact["data"]) for artifact in artifacts) == in_its_store
 
 
 def test_the_server_refuses_strangers_and_other_sites(fleet):
