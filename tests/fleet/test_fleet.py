@@ -56,7 +56,7 @@ def test_a_local_run_finds_the_server_of_up_and_offers_its_report(fleet, tmp_pat
     (run,) = fleet.flow_runs(name={"like_": run_id})
     assert run["state_type"] == "COMPLETED"
     artifacts = fleet.api("/artifacts/filter", {"flow_runs": {"id": {"any_": [run["id"]]}}})
-    (markdown,) = (artifact["data"] for artifact in artifacts if artifact["type"] == "markdown")
+    (markdown,) = (artifact["data"] for artifact in artifacts if artifact["key"])
     assert f"    sweepstone report {run_id} --store {shlex.quote(str(store))}" in markdown
     assert any(f"(/report/{run_id})" in str(artifact["data"]) for artifact in artifacts) == in_its_store
 
