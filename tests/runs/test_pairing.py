@@ -16,7 +16,7 @@ from sweepstone.schedule import rounds
 from sweepstone.sweep import plan_sweep
 
 STEPS = """
-import ctypes, fcntl, multiprocessing, os, threading, time
+import ctypes, fcntl, multiprocessing, os, re, threading, time
 from pathlib import Path
 import numpy as np
 from sweepstone import Problem, Timed, phase
@@ -53,6 +53,17 @@ def placed(cell):
     a, b = np.ones(9000), np.ones(9000)
     print("places", a.ctypes.data % 4096, (b.ctypes.data - a.ctypes.data) % 4096)
     return lambda: len(a + b)
+
+@problem
+def own_code(cell):
+    # The share of the resident code around Python's main loop that is a copy of the file's.
+    loop = ctypes.cast(ctypes.pythonapi.PyEval_EvalFrameEx, ctypes.c_void_p).value
+    def step():
+        pattern = r"(?ms)^(\\w+)-(\\w+) .*?^Rss: +(\\d+).*?^Anonymous: +(\\d+)"
+        for start, end, resident, own in re.findall(pattern, Path("/proc/self/smaps").read_text()):
+            if int(start, 16) <= loop < int(end, 16):
+                print("own", int(own) / int(resident))
+    return step
 
 @problem
 def spinning(cell):
@@ -188,6 +199,14 @@ def test_where_arrays_lie_within_a_page_and_from_each_other_differs_between_repe
     lines = [line.split()[1:] for line in log.splitlines() if line.startswith("places")]
     places, distances = zip(*lines, strict=True)
     assert len(set(places)) > 4 and len(set(distances)) > 4
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+def test_each_repeat_runs_its_own_copy_of_the_interpreter(tmp_path, runner):
+    cell = measure(tmp_path, "own_code", runner=runner, repeats=2).iloc[0]
+    log = (tmp_path / "results" / cell.log).read_text()
+    shares = [float(line.split()[1]) for line in log.splitlines() if line.startswith("own")]
+    assert shares[0] == 0 and np.median(shares) > 0.8 and shares[-1] > 0.8  # The first call comes before it.
 
 
 @pytest.mark.parametrize("runner", RUNNERS)

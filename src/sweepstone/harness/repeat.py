@@ -16,6 +16,7 @@ from sweepstone.harness import usage
 from sweepstone.harness.built import Built
 from sweepstone.harness.catalog import describe_error
 from sweepstone.harness.cell import Measure
+from sweepstone.harness.code_pages import copy_interpreter
 from sweepstone.harness.frameworks.base import Uncounted
 from sweepstone.harness.guards.libraries import foreign_libraries
 from sweepstone.harness.guards.repeat import Guards
@@ -106,6 +107,8 @@ class Repeat(Built):
         if watch.self_timed and (self.streams or job.measure.cache == "cold"):
             raise Skip("a step that times itself can have neither streams nor a cold cache")
 
+        if job.command is None:
+            copy_interpreter()
         guards.before_warm_up()
         setup_peak_bytes = usage.peak_memory_bytes() if ask else None
         peak_is_fresh = usage.reset_peak_memory()
