@@ -140,7 +140,7 @@ cores = Problem("cores", inputs=lambda cell, rng: [rng.normal(size=(768, 768))])
 
 @cores.on("jax", "torch", "numpy")
 def build_cores(cell):
-    """Prints how many threads took a real share of the work."""
+    """Prints the busiest thread's share of the work. How a pool shares out the rest is up to the kernel."""
 
     def cpu_ticks():
         stats = {task.name: (task / "stat").read_text() for task in Path("/proc/self/task").iterdir()}
@@ -152,7 +152,7 @@ def build_cores(cell):
     while time.process_time() - start_s < 0.5:
         float((x @ x)[0, 0])
     spent = [ticks - before.get(name, 0) for name, ticks in cpu_ticks().items()]
-    print(f"working threads: {sum(ticks > 0.2 * sum(spent) for ticks in spent)}")
+    print(f"busiest thread: {max(spent) / sum(spent)}")
     return lambda x: x
 
 

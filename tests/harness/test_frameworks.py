@@ -123,15 +123,19 @@ def test_a_small_cell_after_a_large_one_has_its_own_peak(outcomes, framework):
     assert large - small > 100 * 2**20
 
 
+def busiest_share(outcome):
+    """Over 0.9 with one thread. With two it is 0.25 to 0.5, since JAX spreads the work over up to four."""
+    return float(re.search("busiest thread: (.*)", outcome["log"])[1])
+
+
 @both
 def test_one_thread_means_one_thread(outcomes, framework):
-    assert "working threads: 1\n" in outcomes[framework]["cores"]["log"]
+    assert busiest_share(outcomes[framework]["cores"]) > 0.8
 
 
 def test_jax_takes_a_second_thread_when_it_may():
     """Without this, the test above could pass because JAX never shares out this product."""
-    log = measure_case(case("cores", fields={"threads": 2}), "jax")["log"]
-    assert re.search("working threads: [2-4]", log)
+    assert busiest_share(measure_case(case("cores", fields={"threads": 2}), "jax")) < 0.8
 
 
 @pytest.mark.slow
