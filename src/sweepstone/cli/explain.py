@@ -7,7 +7,7 @@ import typer
 from sweepstone.cli.console import print_json
 from sweepstone.cli.listing import FormatOption, TableOrJson
 from sweepstone.cli.options import RunArgument, StoreOption
-from sweepstone.cli.run import PoolOption
+from sweepstone.cli.placement import PoolOption
 from sweepstone.cli.verdicts import line, min_effect_option, say, several_runs
 
 if TYPE_CHECKING:

@@ -11,9 +11,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sweepstone.cli import placement
 from sweepstone.cli.console import print_json, print_table
 from sweepstone.cli.options import StoreOption
+from sweepstone.cli.placement import PoolOption, slurm_jobs_options
 from sweepstone.cli.sweep_options import sweep_options
 from sweepstone.cli.verdicts import (
     VerdictFormat,
@@ -25,6 +25,7 @@ from sweepstone.cli.verdicts import (
     several_runs,
 )
 from sweepstone.errors import InputError, SweepstoneError
+from sweepstone.records.spec import SlurmJobs
 
 if TYPE_CHECKING:
     from sweepstone.analysis.compare.verdicts import Change
@@ -49,10 +50,12 @@ _TIME_LIMIT = typer.Option(
 
 
 @sweep_options
+@slurm_jobs_options
 def gate(
     sweep: Annotated[str | None, _SWEEP] = None,
     *,
     options: dict[str, object],
+    jobs: SlurmJobs | None,
     base: Annotated[str, typer.Option(metavar="REV", help="The revision to compare against.")],
     head: Annotated[str, typer.Option(metavar="REV", help="The revision to judge.")] = "working-tree",
     min_effect: Annotated[float, min_effect_option("2%")] = 0.02,
@@ -60,14 +63,7 @@ def gate(
     restart: Annotated[bool, typer.Option("--restart", help="Do not take up an interrupted gate.")] = False,
     output_format: VerdictFormatOption = VerdictFormat.TABLE,
     store: StoreOption = None,
-    pool: placement.PoolOption = None,
-    slurm: placement.Partition = None,
-    slurm_gpus: placement.Gpus = None,
-    slurm_time: placement.Minutes = None,
-    slurm_account: placement.Account = None,
-    slurm_cpus: placement.Cpus = None,
-    slurm_memory: placement.Memory = None,
-    slurm_jobs: placement.Jobs = None,
+    pool: PoolOption = None,
 ) -> None:
     """Measure two revisions together. Exits with 1 if a cell is worse, and with 3 if one is undecided."""
     from sweepstone.analysis.compare.verdicts import Conclusion
@@ -82,7 +78,6 @@ def gate(
     from sweepstone.sweep.discovery.suites import discover_sweep
     from sweepstone.system.paths import store_dir
 
-    jobs = placement.jobs(slurm, slurm_gpus, slurm_time, slurm_account, slurm_cpus, slurm_memory, slurm_jobs)
     if pool and jobs:
         raise InputError("give either --pool or --slurm.")
     if pool and not configured_server():

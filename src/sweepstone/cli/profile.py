@@ -9,7 +9,7 @@ import typer
 
 from sweepstone.cli.console import print_json, print_table
 from sweepstone.cli.options import StoreOption
-from sweepstone.cli.run import PoolOption
+from sweepstone.cli.placement import PoolOption
 from sweepstone.cli.verdicts import line, say, several_runs
 from sweepstone.errors import InputError, SweepstoneError
 

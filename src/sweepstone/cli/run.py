@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from sweepstone.cli import placement
 from sweepstone.cli.console import note
 from sweepstone.cli.options import StoreOption
-from sweepstone.cli.placement import PoolOption as PoolOption
+from sweepstone.cli.placement import PoolOption, slurm_jobs_options
 from sweepstone.cli.results import FormatOption, ResultsFormat, print_run
 from sweepstone.cli.sweep_options import sweep_options
 from sweepstone.harness.api.values import UserValue
 from sweepstone.harness.protocol.status import Status
+from sweepstone.records.spec import SlurmJobs
 
 if TYPE_CHECKING:
     from sweepstone.runs.active import ActiveRun
@@ -22,28 +22,22 @@ SHOWN_CELLS = 200
 
 
 @sweep_options
+@slurm_jobs_options
 def run(
     sweep: Annotated[str | None, typer.Argument(help="A YAML file or a bundled sweep's name.")] = None,
     *,
     options: dict[str, UserValue],
+    jobs: SlurmJobs | None,
     resume: Annotated[str | None, typer.Option(metavar="RUN", help="Finish an interrupted run.")] = None,
     pool: PoolOption = None,
     store: StoreOption = None,
     format: FormatOption = ResultsFormat.table,
-    slurm: placement.Partition = None,
-    slurm_gpus: placement.Gpus = None,
-    slurm_time: placement.Minutes = None,
-    slurm_account: placement.Account = None,
-    slurm_cpus: placement.Cpus = None,
-    slurm_memory: placement.Memory = None,
-    slurm_jobs: placement.Jobs = None,
 ) -> None:
     """Run a sweep: a YAML file, a bundled name, or options alone."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     from sweepstone.runs.active import open_run
 
-    job = placement.jobs(slurm, slurm_gpus, slurm_time, slurm_account, slurm_cpus, slurm_memory, slurm_jobs)
-    _carry_out(open_run(sweep, options, store, resume, pool, note, job), format)
+    _carry_out(open_run(sweep, options, store, resume, pool, note, jobs), format)
 
 
 def rerun(

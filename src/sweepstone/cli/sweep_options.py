@@ -1,13 +1,12 @@
 """The options of every command that takes a sweep. They stay text here, and `plan_sweep` reads them."""
 
-import functools
 import inspect
-from collections.abc import Callable
 from typing import Annotated
 
 import typer
 from pydantic.json_schema import JsonSchemaValue
 
+from sweepstone.cli.option_groups import Command, with_group
 from sweepstone.sweep.file.options import OPTIONS, option_schemas
 
 SweepArgument = Annotated[
@@ -56,22 +55,11 @@ def _option(key: str, schema: JsonSchemaValue) -> inspect.Parameter:
     )
 
 
-def sweep_options(command: Callable[..., None]) -> Callable[..., None]:
+def _given(**options: object) -> dict[str, object]:
+    return {name: value for name, value in options.items() if value not in (None, [])}
+
+
+def sweep_options(command: Command) -> Command:
     """Add the shared options to a command. Its argument `options` gets those that were given."""
-    shared = [
-        _option(key, schema)
-        for key, schema in (option_schemas() | {"param": _PARAM, "limit": _LIMIT}).items()
-    ]
-    signature = inspect.signature(command, eval_str=True)
-    own = [p.replace(kind=p.KEYWORD_ONLY) for p in signature.parameters.values() if p.name != "options"]
-
-    @functools.wraps(command)
-    def with_options(**arguments: object) -> None:
-        given = {parameter.name: arguments.pop(parameter.name, None) for parameter in shared}
-        command(
-            **arguments, options={name: value for name, value in given.items() if value not in (None, [])}
-        )
-
-    with_options.__signature__ = signature.replace(parameters=own + shared)  # type: ignore[attr-defined]
-    with_options.__annotations__ = {parameter.name: parameter.annotation for parameter in own + shared}
-    return with_options
+    schemas = option_schemas() | {"param": _PARAM, "limit": _LIMIT}
+    return with_group(command, "options", (_option(key, schema) for key, schema in schemas.items()), _given)
