@@ -5,6 +5,7 @@ import functools
 import io
 import itertools
 import multiprocessing
+import os
 import subprocess
 import threading
 import time
@@ -249,11 +250,25 @@ reading = problem(
     reference=lambda cell, x: 2 * x,
     check=lambda cell, result, expected: bool(np.allclose(result.value(), expected)),
 )
+
+
+def check_on_a_shared_core(cell, result, expected):
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    with subprocess.Popen(["timeout", "0.1", "sh", "-c", "while :; do :; done"]) as rival:
+        while rival.poll() is None:
+            pass
+    os.sched_setaffinity(0, cores)
+    return reading.check(cell, result, expected)
+
+
+crowded = problem("crowded", reference=lambda cell, x: 2 * x, check=check_on_a_shared_core)
 leaving = problem("leaving")
 
 
 @deferring.on("numpy", "torch", "jax")
 @reading.on("numpy")
+@crowded.on("numpy")
 def build_deferring(cell):
     return {"lazy": Later, "by a method": Unevaluated, "done": lambda x: Done(work(x))}[cell.params["how"]]
 

@@ -28,6 +28,7 @@ REFUSED = [
     ("torch", "descending", "momentum", "Step(stateful=True)"),
     (ALL, "deferring", "lazy", "the result is lazy"),
     ("numpy", "reading", "by a method", "the result is lazy"),
+    ("numpy", "crowded", "by a method", "the result is lazy"),
     ("numpy", "leaving", "thread", "goes on for"),
     ("numpy", "leaving", "process", "goes on for"),
     ("numpy", "leaving", "pool", "changes after the step has returned"),
@@ -44,6 +45,7 @@ WORKING = [
     ("numpy", "counting", "right"),
     (ALL, "deferring", "done"),
     ("numpy", "reading", "done"),
+    ("numpy", "crowded", "done"),
     *(("numpy", "leaving", f"{how} joined") for how in ("thread", "process", "pool", "future")),
 ]
 UNTOUCHED = [

@@ -2,11 +2,14 @@
 
 import os
 import resource
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from time import monotonic, process_time
 
 from sweepstone.harness.process.processes import LIBC, descendants
+
+_OWN_WAITS = "/proc/thread-self/schedstat"
 
 
 def _counter(path: str, name: str) -> int | None:
@@ -59,11 +62,26 @@ def waited_for_cpu_s() -> float:
     return total_ns / 1e9
 
 
-def unhindered_s() -> float:
+@contextmanager
+def unhindered_clock() -> Iterator[Callable[[], float]]:
     """A clock that stands still while this thread waits for a core."""
-    with suppress(OSError, IndexError), open("/proc/thread-self/schedstat", "rb", 0) as file:
-        return monotonic() - int(file.read(128).split()[1]) / 1e9
-    return monotonic()
+    if not os.path.exists(_OWN_WAITS):
+        yield monotonic
+        return
+
+    def read_s() -> float:
+        while True:  # The thread may lose its core between the two readings.
+            counters, now_s = os.pread(file.fileno(), 128, 0).split(), monotonic()
+            if os.pread(file.fileno(), 128, 0).split()[1] == counters[1]:
+                return now_s - int(counters[1]) / 1e9
+
+    with open(_OWN_WAITS, "rb", 0) as file:
+        yield read_s
+
+
+def unhindered_s() -> float:
+    with unhindered_clock() as read_s:
+        return read_s()
 
 
 def stolen_s() -> float:

@@ -93,9 +93,10 @@ def _conversion_s(result: UserValue, step_s: float) -> float:
                 return np.asarray(leaf)
         return leaf
 
-    start_s = usage.unhindered_s()
-    converted = map_leaves(convert, result)
-    time_s = usage.unhindered_s() - start_s
+    with usage.unhindered_clock() as unhindered_s:
+        start_s = unhindered_s()
+        converted = map_leaves(convert, result)
+        time_s = unhindered_s() - start_s
     parts = leaves(converted)
     if any(isinstance(part, np.ndarray) and part.dtype.hasobject for part in parts):
         return 0.0  # Boxing a table's mixed columns is slow, and no work of the step's.
@@ -126,22 +127,22 @@ def _methods_s(
     result: UserValue, check: Callable[[UserValue], object], code: set[CodeType], step_s: float
 ) -> float:
     """The time that the check spends in the result's own code, or 0 if that is little."""
-    outermost, start_s, total_s = None, 0.0, 0.0
+    outermost, starts_s, total_s = None, (0.0, 0.0), 0.0
 
     def note(frame: FrameType, event: str, argument: object) -> None:
-        nonlocal outermost, start_s, total_s
+        nonlocal outermost, starts_s, total_s
         if outermost is None and event == "call" and frame.f_code in code:
-            outermost, start_s = frame, monotonic()
+            outermost, starts_s = frame, (unhindered_s(), monotonic())
         elif frame is outermost and event == "return":
-            outermost, total_s = None, total_s + monotonic() - start_s
+            # One clock counts a wait for a core, and the other is slow to read.
+            outermost, total_s = None, total_s + min(monotonic() - starts_s[1], unhindered_s() - starts_s[0])
 
-    waited_s = usage.waited_for_cpu_s()
-    sys.setprofile(note)
-    try:
-        check(result)
-    finally:
-        sys.setprofile(None)
-    total_s -= usage.waited_for_cpu_s() - waited_s
+    with usage.unhindered_clock() as unhindered_s:
+        sys.setprofile(note)
+        try:
+            check(result)
+        finally:
+            sys.setprofile(None)
     return total_s if total_s > _METHODS_FACTOR * step_s + _METHODS_S else 0.0
 
 
