@@ -93,12 +93,18 @@ def batches(paths: Iterable[Path]) -> Iterator[list[Path]]:
         yield batch
 
 
-def merge(root: Path, table: str, batch: Sequence[Path], after: Callable[[], object] | None = None) -> None:
+def merge(
+    root: Path,
+    table: str,
+    batch: Sequence[Path],
+    after: Callable[[], object] | None = None,
+    read: Callable[[Path], pa.Table] = read_parquet,
+) -> None:
     """Leave the rows of the batch in one chunk of the table. `after` is called before that appears."""
     if len(batch) == 1:
         batch[0].replace(root / table / batch[0].name)
         return
-    rows = pa.concat_tables(conform(read_parquet(path), TABLES[table]) for path in batch)
+    rows = pa.concat_tables(conform(read(path), TABLES[table]) for path in batch)
     span = span_of(batch[0])._replace(last=span_of(batch[-1]).last)
     write_chunk(root, root / table / span.name, rows.combine_chunks(), after)
     for path in batch:

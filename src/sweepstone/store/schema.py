@@ -62,7 +62,7 @@ def conform(table: pa.Table, schema: pa.Schema) -> pa.Table:
 
 
 def table_of(records: Iterable[Record], schema: pa.Schema) -> pa.Table:
-    return pa.Table.from_pylist([vars(record) for record in records], schema)
+    return pa.Table.from_struct_array(pa.array([vars(record) for record in records], pa.struct(schema)))
 
 
 def samples_table(run_id: str, cell_id: str, samples: Samples) -> pa.Table:

@@ -1,6 +1,6 @@
 """Clearing up after writers that were killed, and merging the small chunks of runs that have ended."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from itertools import groupby
@@ -23,9 +23,11 @@ MERGING = "being-merged-read-again.parquet"
 SMALL_CHUNKS = 400
 
 
-def publish(root: Path, table: str, waiting: Iterable[Path]) -> None:
+def publish(
+    root: Path, table: str, waiting: Iterable[Path], read: Callable[[Path], pa.Table] = read_parquet
+) -> None:
     for batch in list(batches(waiting)):
-        merge(root, table, batch)
+        merge(root, table, batch, read=read)
 
 
 def recover(root: Path, run_id: str) -> set[str]:

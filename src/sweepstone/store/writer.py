@@ -24,6 +24,7 @@ from sweepstone.store.layout import (
     StoreError,
     file_stem,
     manifest_path,
+    read_parquet,
     run_id_of,
     run_lock,
     store_lock,
@@ -62,6 +63,8 @@ class RunWriter:
         self._is_resumed = manifest_path(root, run.run_id).exists()
         self._mutex, self._helper = threading.Lock(), ThreadPoolExecutor(1)
         self._count, self._waiting = 0, {name: list[Path]() for name in TABLES}
+        # The waiting chunks of `cells/`, which are small, and too wide to be read back quickly.
+        self._kept: dict[Path, pa.Table] = {}
         #: The cells that have their row.
         self.done: set[str] = set()
         prepare(root)
@@ -220,6 +223,11 @@ class RunWriter:
     def _write(self, table: str, rows: pa.Table, after: Callable[[], object] | None = None) -> None:
         write_chunk(self.root, self._newest(table), rows, after)
         self._waiting[table].append(self._newest(table))
+        if table == "cells":
+            self._kept[self._newest(table)] = rows
+
+    def _read_back(self, path: Path) -> pa.Table:
+        return self._kept[path] if path in self._kept else read_parquet(path)
 
     def _drop_unfinished(self) -> None:
         for table in reversed(DETAILS_FIRST):
@@ -230,7 +238,8 @@ class RunWriter:
             for table in DETAILS_FIRST:
                 # What an interrupted attempt leaves is for `recover`, which can tell what was merged.
                 waiting, self._waiting[table] = self._waiting[table], []
-                publish(self.root, table, filter(Path.exists, waiting))
+                publish(self.root, table, filter(Path.exists, waiting), self._read_back)
+        self._kept.clear()
 
     def _written(self) -> None:
         if self._sender:
