@@ -1,6 +1,7 @@
 """Prefect's server, on a socket that the parent process has opened: python -m sweepstone.flows.server FD"""
 
 import asyncio
+import gc
 import os
 import socket
 import sys
@@ -40,6 +41,7 @@ def main() -> None:
     own_database = "PREFECT_SERVER_DATABASE_CONNECTION_URL" not in os.environ
     if own_database:
         os.environ["PREFECT_SERVER_DATABASE_MIGRATE_ON_START"] = "false"
+    gc.disable()  # What starting makes is there to stay, and searching it for garbage is a fifth of the time.
     import uvicorn
     from prefect.server.api.server import create_app
 
@@ -53,6 +55,8 @@ def main() -> None:
     config = uvicorn.Config(
         app, log_level="warning", lifespan="on", timeout_graceful_shutdown=2, timeout_keep_alive=30
     )
+    gc.freeze()
+    gc.enable()
     uvicorn.Server(config).run([listener])
     os._exit(0)
 

@@ -1,6 +1,7 @@
 """The list of commands, and what every command does with an error."""
 
 import importlib
+import gc
 import io
 import os
 import sys
@@ -80,6 +81,7 @@ def main() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")  # An ASCII terminal has no µ.
     warnings.showwarning = lambda message, *_, **__: note(f"Warning: {message}", "yellow")
+    gc.set_threshold(20_000)  # Loading Prefect and pandas makes many objects, and little garbage.
     try:
         make_app(arguments)(arguments, prog_name="sweepstone")
     except SweepstoneError as error:
@@ -89,3 +91,5 @@ def main() -> None:
         sys.exit(130)
     except BrokenPipeError:  # As after `| head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    finally:
+        gc.freeze()  # Nor need Python search them once more as it exits.
