@@ -1,7 +1,7 @@
 """The list of commands, and what every command does with an error."""
 
-import importlib
 import gc
+import importlib
 import io
 import os
 import sys
