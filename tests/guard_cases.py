@@ -37,6 +37,15 @@ def work(x):
     return 2 * x
 
 
+def share_a_core(*inputs):
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, {min(cores)})
+    with subprocess.Popen(["timeout", "0.1", "sh", "-c", "while :; do :; done"]) as rival:
+        while rival.poll() is None:
+            pass
+    os.sched_setaffinity(0, cores)
+
+
 def content(x):
     return np.asarray(x).tobytes()
 
@@ -65,6 +74,9 @@ def build_doubling(cell):
     if how == "cleared before each call":
         answers, step = cached(id)
         return Step(step, before=answers.clear)
+    if how.endswith("after a wait for a core"):
+        step = cached(content, lambda answer: answer + 0)[1] if "by content" in how else work
+        return Step(step, before=share_a_core)
     if how == "into one buffer":
         buffer = xp.zeros(64, dtype=cell.dtype)
         return lambda x: xp.add(work(x), 0, out=buffer)
@@ -253,12 +265,7 @@ reading = problem(
 
 
 def check_on_a_shared_core(cell, result, expected):
-    cores = os.sched_getaffinity(0)
-    os.sched_setaffinity(0, {min(cores)})
-    with subprocess.Popen(["timeout", "0.1", "sh", "-c", "while :; do :; done"]) as rival:
-        while rival.poll() is None:
-            pass
-    os.sched_setaffinity(0, cores)
+    share_a_core()
     return reading.check(cell, result, expected)
 
 

@@ -14,6 +14,7 @@ REFUSED = [
     (ALL, "doubling", "by identity, copied", "remembers its answer"),
     (ALL, "doubling", "by content", "remembers its answer"),
     (ALL, "doubling", "by content, copied", "when it sees them again"),
+    ("numpy", "doubling", "by content, after a wait for a core", "when it sees them again"),
     (ALL, "doubling", "by shape", "gave the first's result"),
     (ALL, "doubling", "computed in build", "`build`, the compiler or the first call computed"),
     ("jax", "doubling", "folded by the compiler", "`build`, the compiler or the first call computed"),
@@ -37,6 +38,7 @@ REFUSED = [
 WORKING = [
     (ALL, "doubling", "right"),
     (ALL, "doubling", "cleared before each call"),
+    ("numpy", "doubling", "right, after a wait for a core"),
     (ALL, "doubling", "closed over"),
     (ALL, "doubling", "closed over a copy"),
     ("numpy torch", "doubling", "into one buffer"),

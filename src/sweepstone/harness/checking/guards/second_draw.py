@@ -7,6 +7,7 @@ Only a step that remembers is slow the first time and quick from then on.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from time import thread_time
 
 from sweepstone.harness.api.arrays import Allocate
 from sweepstone.harness.api.cell import Cell
@@ -225,9 +226,16 @@ class SecondDraw:
 
     def _call(self) -> float:
         """A call's time, less what it waited for a core."""
-        readings, waited_s = Readings(), usage.waited_for_cpu_s()
-        self.watch.read(readings)
-        return max(0.0, readings.time_s[0] - max(0.0, usage.waited_for_cpu_s() - waited_s))
+        readings, start = Readings(), list[float]()
+        # What the set-up waits is not in the call's time, so the count starts after it.
+        self.watch.ahead.append(lambda: start.extend([usage.waited_for_cpu_s(), thread_time()]))
+        try:
+            self.watch.read(readings)
+        finally:
+            self.watch.ahead.pop()
+        worked_s, waited_s = thread_time() - start[1], usage.waited_for_cpu_s() - start[0]
+        # Threads that wait side by side add up to more than the call has lost.
+        return min(readings.time_s[0], max(worked_s, readings.time_s[0] - waited_s))
 
     def _digests(self) -> list[object]:
         return digests(self.watch.result, self.watch.adapter.to_numpy)
