@@ -62,7 +62,7 @@ def test_records_are_listed_by_name_and_another_teams_stay(tmp_path, server):
 @pytest.mark.docker
 @pytest.mark.slow
 def test_an_image_that_a_user_built_on_one_of_ours_stays():
-    ours = Recipe(Lock.of("numpy"), requirements=("numpy", f"# {secrets.token_hex()}"))
+    ours = Recipe(Lock.of("numpy"), requirements=[f"numpy!=0.{secrets.randbits(64)}"])
     theirs = f"sweepstone-mine:{secrets.token_hex(6)}"
     dockerfile = io.BytesIO(f"FROM {ensure_image(ours)}\nENV MINE=1".encode())
     with engine() as client:
