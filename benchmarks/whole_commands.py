@@ -16,6 +16,7 @@ from sweepstone.environments.index import index_variables
 from sweepstone.environments.python import require_python
 from sweepstone.environments.tools import run_tool
 from sweepstone.flows.server.address import TELEMETRY_OFF
+from sweepstone.system.hashes import short_hash
 from sweepstone.system.paths import cache_dir
 
 T = TypeVar("T")
@@ -77,8 +78,8 @@ def busy_core(is_wanted: bool) -> Iterator[None]:
 
 
 def peer(package: str, program: str, *others: str) -> Path:
-    """A program of a package that is installed into Sweepstone's cache on first use."""
-    folder = cache_dir() / "peers" / package
+    """A program of a package that is installed into Sweepstone's cache on first use, with the `others`."""
+    folder = cache_dir() / "peers" / f"{package}-{short_hash(*others)}"
     if not (folder / "installed").exists():
         uv = find_uv_bin()
         run_tool(package, [uv, "venv", "--clear", "--python", require_python(), folder])
