@@ -38,6 +38,7 @@ def repeats(work_dir):
     return measure_many([request, request])
 
 
+@pytest.mark.slow
 def test_a_batch_of_copies_keeps_the_rate(repeats):
     assert_passed(repeats[0])
     assert 4.8 <= repeats[0]["metrics"]["rate_hz"] <= 6.6
@@ -45,6 +46,7 @@ def test_a_batch_of_copies_keeps_the_rate(repeats):
     assert repeats[0]["items"] == COPIES * 4000 * 10_000
 
 
+@pytest.mark.slow
 def test_only_the_first_repeat_compiles(repeats):
     first, second = repeats
     assert_passed(second)
@@ -53,6 +55,7 @@ def test_only_the_first_repeat_compiles(repeats):
     assert second["metrics"]["rate_hz"] == first["metrics"]["rate_hz"]
 
 
+@pytest.mark.slow
 def test_the_headline_is_the_main_loop_on_the_hosts_clock(repeats):
     outcome = repeats[0]
     (time_s,), ((start_s, end_s, _),) = outcome["samples"]["time_s"], outcome["windows"]
@@ -69,16 +72,19 @@ def test_the_headline_is_the_main_loop_on_the_hosts_clock(repeats):
     )
 
 
+@pytest.mark.slow
 def test_peak_memory_is_the_binarys_own(repeats):
     # A synapse has two int32 indices. Python with Brian imported holds over 60 MB.
     assert 8 * repeats[0]["metrics"]["synapses"] < repeats[0]["peak_host_bytes"] < 45e6
 
 
+@pytest.mark.slow
 def test_synapses_are_not_written_to_disk(repeats, work_dir):
     written = [path for path in (work_dir / "brian" / "results").iterdir() if not path.is_symlink()]
     assert 0 < sum(path.stat().st_size for path in written) < repeats[0]["metrics"]["synapses"]
 
 
+@pytest.mark.slow
 def test_a_binary_for_another_seed_is_not_reused(repeats, work_dir):
     built_for = json.loads((work_dir / "brian" / "sweepstone.json").read_text())["built_for"]
     assert Binary.find(work_dir / "brian", built_for)

@@ -122,6 +122,7 @@ def test_each_gpu_is_reported_with_its_own_trouble(doctor, tmp_path, address):
     assert found["Docker GPU runtime"].status == ("ok" if has_hook else "problem")
 
 
+@pytest.mark.slow
 def test_an_old_or_broken_driver_is_a_problem(doctor, tmp_path, address):
     gpus = simulate_gpus(tmp_path, faults=["no_permission"])
     gpus[0].set(driver="535.104.05")

@@ -45,6 +45,7 @@ def test_energy_is_the_sum_over_a_cells_gpus(tmp_path, server):
     assert json.loads(cells.environment[0])["LD_LIBRARY_PATH"] == gpus.variables["LD_LIBRARY_PATH"]
 
 
+@pytest.mark.slow
 def test_rivals_do_not_take_turns_where_another_would_not_fit_the_gpu(tmp_path, server):
     gpus = simulate_gpus(tmp_path, faults=["no_counter", "no_power"])
     taking = (

@@ -139,6 +139,7 @@ def test_a_failing_sensor_leaves_nulls_in_an_ok_cell(sweep, tmp_path, faults, re
     assert cell["time_s"] > 0
 
 
+@pytest.mark.slow
 def test_a_throttled_gpu_that_someone_else_uses_is_flagged(sweep, tmp_path):
     gpus = simulate_gpus(tmp_path, faults=["no_counter", "no_power"])
     gpus[0].set(clock_events=0x40, processes=os.getpid())
@@ -149,6 +150,7 @@ def test_a_throttled_gpu_that_someone_else_uses_is_flagged(sweep, tmp_path):
         assert phrase in text
 
 
+@pytest.mark.slow
 def test_suspect_times_are_flagged_and_explained_and_a_missing_sensor_is_named_once(sweep):
     params = {"course": ["steady", "rising", "scattered"], "gflop": [1e-3, 1e9]}
     stored = sweep("numpy", "scripted", params=params, samples=30)

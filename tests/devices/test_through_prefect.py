@@ -9,6 +9,7 @@ from nvml_support import simulate_gpus
 from sweepstone.doctor.server import prefect_server
 
 
+@pytest.mark.slow
 def test_each_cell_gets_the_power_of_the_gpu_that_it_ran_on(server, tmp_path):
     gpus = simulate_gpus(tmp_path, 3, power_w=[100, 200, 400])
     write(

@@ -36,6 +36,7 @@ def cell_processes(workers):
     return [p for worker in workers for p in alive(worker.family()) if "sweepstone.harness" in p.cmdline()]
 
 
+@pytest.mark.slow
 def test_two_workers_share_a_run_and_large_files_travel(fleet):
     folder = fleet.folder / "launcher"
     write_naps(folder, 8, nap_s=2, data=random.Random(0).randbytes(1_500_000))

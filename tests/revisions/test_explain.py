@@ -60,9 +60,8 @@ def explained(folder, row, *options):
     return json.loads(done.stdout)[0]
 
 
-@pytest.mark.parametrize(
-    "runner", ["venv", pytest.param("docker", marks=[pytest.mark.docker, pytest.mark.slow])]
-)
+@pytest.mark.parametrize("runner", ["venv", pytest.param("docker", marks=pytest.mark.docker)])
+@pytest.mark.slow
 def test_of_five_upgraded_packages_the_slow_one_is_named(tmp_path, server, runner):
     night(tmp_path, "1.0", {}, runner=runner)
     found = explained(tmp_path, night(tmp_path, "2.0", {"delta": 21_000}, runner=runner))
@@ -144,6 +143,7 @@ def night_of_own_files(folder, count, notes="", **options):
 
 
 @pytest.mark.parametrize("runner", COSTLY_RUNNERS)
+@pytest.mark.slow
 def test_of_two_edited_files_the_slow_one_is_named_and_each_side_has_its_own_reference(
     tmp_path, server, runner
 ):

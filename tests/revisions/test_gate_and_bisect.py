@@ -105,6 +105,7 @@ def test_under_max_revisions_meet_at_the_size_that_both_fit(repository, tmp_path
     assert (cell["verdict"], cell["batch_size"], cell["ratio"] > 2) == (verdict, fits, units == 300)
 
 
+@pytest.mark.slow
 def test_a_cell_that_this_host_cannot_run_is_undecided(repository, tmp_path):
     options = ("--batch-size=1,max", "--format=json")
     done = sweepstone("gate", repository.sweep, "--base", "main", *QUICK, *options, cwd=tmp_path, expect=3)

@@ -172,6 +172,7 @@ INSIDE = {
 }
 
 
+@pytest.mark.slow
 def test_an_interrupted_gate_has_what_is_known_and_goes_on(tmp_path):
     """Its suite lies within the package, which must come from each revision all the same."""
     repository, store, heard = project(tmp_path / "project", INSIDE), tmp_path / "store", []

@@ -202,6 +202,7 @@ def test_a_requirement_that_has_moved_is_installed_again(repository, tmp_path, k
         assert repository.contents() == before
 
 
+@pytest.mark.slow
 def test_rerun_uses_the_files_and_the_commit_that_the_run_had(repository, tmp_path, server):
     quick = ("--repeats", "1", "--samples", "2")
     sweepstone("run", repository.sweep, "--revision", "main", *quick, cwd=tmp_path)

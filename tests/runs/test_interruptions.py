@@ -65,7 +65,7 @@ def finished_cells(store):
         pytest.param("venv", signal.SIGTERM, marks=pytest.mark.slow),
         pytest.param("docker", signal.SIGINT, marks=[pytest.mark.docker, pytest.mark.slow]),
         pytest.param("docker", signal.SIGTERM, marks=[pytest.mark.docker, pytest.mark.slow]),
-        pytest.param("docker", signal.SIGKILL, marks=pytest.mark.docker),
+        pytest.param("docker", signal.SIGKILL, marks=[pytest.mark.docker, pytest.mark.slow]),
     ],
 )
 def test_an_interrupted_run_resumes(tmp_path, server, runner, number):

@@ -39,6 +39,7 @@ STEPS = """
 """
 
 
+@pytest.mark.slow
 def test_revisions_are_paired_at_the_size_that_all_fit_and_a_broken_one_spoils_nothing(tmp_path):
     def git(*arguments):
         who = ("-c", "user.name=test", "-c", "user.email=test@example.org")

@@ -63,6 +63,7 @@ for name in ("mine", "other"):
         pytest.param(["mine"], "before", marks=pytest.mark.slow),
     ],
 )
+@pytest.mark.slow
 def test_a_parent_that_lost_its_gpu_is_started_again(tmp_path, frameworks, after):
     gpus = simulate_gpus(tmp_path, faults=["no_counter", "no_power"])
     compiler = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", tmp_path / "group.so"]

@@ -38,6 +38,7 @@ def test_prune_shows_first_and_removes_only_old_logs_and_environments(tmp_path, 
     assert not (store / cell.log).exists() and results == {name: Store(store).table(name) for name in results}
 
 
+@pytest.mark.slow
 def test_records_are_listed_by_name_and_another_teams_stay(tmp_path, server):
     theirs = []
     for name in ("sweep", "shard", "nightly"):

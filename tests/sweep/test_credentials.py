@@ -130,6 +130,7 @@ def units(cells):
     return [json.loads(metrics)["units"] for metrics in cells.metrics]
 
 
+@pytest.mark.slow
 def test_a_requirement_gets_its_token_and_an_unset_variable_is_named(private, write, tmp_path, monkeypatch):
     monkeypatch.setenv("WRONG", f"you:{SECRET}")
     monkeypatch.delenv("UNSET", raising=False)

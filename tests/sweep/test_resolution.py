@@ -54,6 +54,7 @@ def units_of_rerun(path):
     return json.loads(again.metrics)["units"]
 
 
+@pytest.mark.slow
 def test_a_new_run_meets_a_new_release_and_a_rerun_does_not(write, release, tmp_path):
     sweep = needing(write, "tally>=1")
     release(1)
@@ -63,6 +64,7 @@ def test_a_new_run_meets_a_new_release_and_a_rerun_does_not(write, release, tmp_
     assert json.loads(measure_sweep(sweep, tmp_path / "results").metrics.iloc[0])["units"] == 2
 
 
+@pytest.mark.slow
 def test_a_resumed_run_and_its_shards_keep_the_release(write, release, tmp_path):
     sweep = needing(write, "tally")
     release(1)
@@ -91,6 +93,7 @@ def test_an_index_out_of_reach_is_named(write, tmp_path, monkeypatch):
         assert pins(plan_sweep(needing(write, "tally==1.0"))) == ["tally==1.0"]
 
 
+@pytest.mark.slow
 def test_a_working_tree_outlasts_the_cache(tmp_path, cache):
     repository = Repository(tmp_path / "repository")
     repository.commit("First")
