@@ -2,6 +2,7 @@
 
 import json
 import multiprocessing
+import os
 import signal
 
 import pytest
@@ -24,6 +25,21 @@ def run(tmp_path):
             return pool.apply(supervise, (job,))
 
     return measure
+
+
+def files_open_after_each(job):
+    return [(supervise(job).status, len(os.listdir("/proc/self/fd"))) for _ in range(4)]
+
+
+@pytest.mark.parametrize(
+    ("script", "status"), [("true", "ok"), ("test -e ran && rm ran && exit 1; touch ran", "error")]
+)
+def test_a_repeat_leaves_no_file_open_in_the_parent_that_a_whole_sweep_shares(tmp_path, script, status):
+    cell = Cell("command", "default", "script", {}, 1, "fp32", base="command")
+    job = Job(cell, Measure(0, 2), command=["sh", "-c", script], folder=str(tmp_path))
+    with multiprocessing.get_context("fork").Pool(1) as pool:
+        first, *later = pool.apply(files_open_after_each, (job,))
+    assert first[0] == status and later == [first] * 3
 
 
 def test_before_runs_ahead_of_every_run_and_outside_the_clock(run, tmp_path):

@@ -5,7 +5,7 @@ import statistics
 import sys
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -119,16 +119,17 @@ class MeasuredStep(BuiltStep):
         setup_peak_bytes = usage.peak_memory_bytes() if ask else None
         peak_is_fresh = usage.reset_peak_memory()
         adapter.reset_peak_device_memory()
-        if not (watch.self_timed or self.streams):  # Streams hold each other up, which is their own cost.
-            watch.interruptions = Interruptions()
-        has_children = has_started_processes(or_before=not self.wrapped)
-        warmup = warm_up(watch, job.measure)
-        if guards.after_warm_up():
-            usage.reset_peak_memory(trim=False)
-        if ask:
-            outcome = self._sample_in_turns(watch, warmup, ask, setup_peak_bytes)
-        else:
-            outcome = self._sample_alone(watch, warmup, job.measure)
+        with ExitStack() as stack:
+            if not (watch.self_timed or self.streams):  # Streams hold each other up, which is their own cost.
+                watch.interruptions = stack.enter_context(closing(Interruptions()))
+            has_children = has_started_processes(or_before=not self.wrapped)
+            warmup = warm_up(watch, job.measure)
+            if guards.after_warm_up():
+                usage.reset_peak_memory(trim=False)
+            if ask:
+                outcome = self._sample_in_turns(watch, warmup, ask, setup_peak_bytes)
+            else:
+                outcome = self._sample_alone(watch, warmup, job.measure)
         watch.interruptions = None
         kept_bytes = guards.kept_bytes + READING_BYTES * (len(warmup) + len(outcome.samples))
         peaks = self._peak_memory(step, watch, peak_is_fresh, kept_bytes)

@@ -40,6 +40,10 @@ class Interruptions:
         #: All the time since then for which the step may have been held up.
         self.held_s = 0.0
 
+    def close(self) -> None:
+        while self._files:
+            os.close(self._files.popitem()[1])
+
     def of_reading(self, time_s: float, calls: int, earlier_s: Sequence[float]) -> float:
         """The host's part of a reading's time per call, at most what it took over the quicker recent ones.
 
