@@ -138,7 +138,8 @@ def build_counting(cell):
         time.sleep(WORK_S)
         return n * n
 
-    return functools.cache(count) if cell.params["how"] == "cached" else count
+    step = functools.cache(count) if "cached" in cell.params["how"] else count
+    return Step(step, before=share_a_core) if "wait for a core" in cell.params["how"] else step
 
 
 def _nested(cell, rng):

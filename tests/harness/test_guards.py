@@ -24,6 +24,7 @@ REFUSED = [
     ("numpy", "fixed", "by identity, copied", "when it sees them again"),
     ("numpy", "fixed", "by content", "remembers its answer"),
     ("numpy", "counting", "cached", "remembers its answer"),
+    ("numpy", "counting", "cached, after a wait for a core", "remembers its answer"),
     (ALL, "layer", "kept from the first call", "but not for a second"),
     ("numpy", "holding", "iterator", "used up an iterator"),
     ("torch", "descending", "momentum", "Step(stateful=True)"),

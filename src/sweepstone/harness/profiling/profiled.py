@@ -107,7 +107,7 @@ class ProfiledStep(BuiltStep):
             guards = Guards(self.job, self.judge, watch, step, self.started_s)
             #: For a suite that asks for its timings.
             self.times_s = [_call_for(watch, 0.0).time_s]
-            guards.after_first_call(0.0)
+            guards.after_first_call()
             watch.wait = None if watch.self_timed else self.adapter.waiter(watch.output)
             self_timed, watch.output = watch.self_timed, None
         if not ask:

@@ -172,7 +172,7 @@ def _other_rank(job: Job, rank: int) -> Orders:
         adapter.wait(watch.output)
 
     def check_first() -> None:
-        guards.after_first_call(0.0)
+        guards.after_first_call()
         built.check(watch, f"in rank {rank}: {{}}")
         usage.reset_peak_memory()
         adapter.reset_peak_device_memory()

@@ -105,9 +105,9 @@ class MeasuredStep(BuiltStep):
         # A wrapped step is compiled or captured as a whole, so it must not see phases being recorded.
         with ExitStack() as stack:
             entered = [] if self.wrapped else stack.enter_context(recording(lambda: None))
-            self._first_call_s = watch.first_call()
+            self._first_call_s = guards.first_call()
         self._called_at_s = monotonic()
-        guards.after_first_call(self._first_call_s)
+        guards.after_first_call()
         first = self.check(watch)
         self._in_other_ranks("first check")
         if self.ranks and watch.restore and not watch.ahead:

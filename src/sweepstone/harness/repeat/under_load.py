@@ -30,7 +30,8 @@ class _Size:
         self.built, self.step = built, step
         self.watch: Stopwatch = built.stopwatch(step)
         guards = Guards(built.job, built.judge, self.watch, step, built.started_s)
-        guards.after_first_call(self.watch.first_call())
+        guards.first_call()
+        guards.after_first_call()
         built.check(self.watch)
 
     def call(self) -> None:

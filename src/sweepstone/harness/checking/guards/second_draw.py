@@ -7,7 +7,6 @@ Only a step that remembers is slow the first time and quick from then on.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from time import thread_time
 
 from sweepstone.harness.api.arrays import Allocate
 from sweepstone.harness.api.cell import Cell
@@ -15,8 +14,8 @@ from sweepstone.harness.api.problem import Verdict
 from sweepstone.harness.api.trees import digests, leaves, map_leaves
 from sweepstone.harness.api.values import UserValue
 from sweepstone.harness.checking.guards.mutation import Snapshot
+from sweepstone.harness.checking.guards.waits import with_and_without_waits
 from sweepstone.harness.frameworks.base import Unverified
-from sweepstone.harness.process import usage
 from sweepstone.harness.protocol.outcome import Readings
 from sweepstone.harness.timing.sampling import Stopwatch
 
@@ -226,16 +225,12 @@ class SecondDraw:
 
     def _call(self) -> float:
         """A call's time, less what it waited for a core."""
-        readings, start = Readings(), list[float]()
-        # What the set-up waits is not in the call's time, so the count starts after it.
-        self.watch.ahead.append(lambda: start.extend([usage.waited_for_cpu_s(), thread_time()]))
-        try:
-            self.watch.read(readings)
-        finally:
-            self.watch.ahead.pop()
-        worked_s, waited_s = thread_time() - start[1], usage.waited_for_cpu_s() - start[0]
-        # Threads that wait side by side add up to more than the call has lost.
-        return min(readings.time_s[0], max(worked_s, readings.time_s[0] - waited_s))
+
+        def read_s() -> float:
+            self.watch.read(readings := Readings())
+            return readings.time_s[0]
+
+        return with_and_without_waits(self.watch, read_s)[1]
 
     def _digests(self) -> list[object]:
         return digests(self.watch.result, self.watch.adapter.to_numpy)

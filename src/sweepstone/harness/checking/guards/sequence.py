@@ -11,6 +11,7 @@ from sweepstone.harness.checking.guards import unfinished
 from sweepstone.harness.checking.guards.mutation import Snapshot, refuse_spent_iterators
 from sweepstone.harness.checking.guards.second_draw import Draw, NotingCell, SecondDraw
 from sweepstone.harness.checking.guards.threads import changed_threads
+from sweepstone.harness.checking.guards.waits import with_and_without_waits
 from sweepstone.harness.checking.judge import Judge
 from sweepstone.harness.checking.tolerance import tolerance_of
 from sweepstone.harness.frameworks.base import Unverified
@@ -36,11 +37,14 @@ class Guards:
         if not step.stateful and (job.first_repeat or job.restore):
             only = None if job.first_repeat else job.restore
             self._snapshot = Snapshot(watch.inputs, watch.adapter, self._allocate, only)
-        self._waited_s = usage.waited_for_cpu_s() if job.first_repeat else 0.0
+        self._first_call_s = 0.0
 
-    def after_first_call(self, first_call_s: float) -> None:
+    def first_call(self) -> float:
+        time_s, self._first_call_s = with_and_without_waits(self.watch, self.watch.first_call)
+        return time_s
+
+    def after_first_call(self) -> None:
         if self.job.first_repeat:
-            self._first_call_s = first_call_s - (usage.waited_for_cpu_s() - self._waited_s)
             self._has_helpers = self.job.command is None and bool(unfinished.helpers())
             if not self.step.stateful:
                 refuse_spent_iterators(self.watch.inputs)
