@@ -42,16 +42,32 @@ def times_of(step, calls):
 
 
 def compute(time_s):
-    end_s = time.thread_time() + time_s
-    while time.thread_time() < end_s:
+    start_s = time.thread_time()
+    while (used_s := time.thread_time() - start_s) < time_s:
         pass
+    return used_s
 
 
 def test_waiting_for_a_core_is_left_out_and_the_step_s_own_slow_calls_stay():
     lengths_s = iter([2e-4 * (1 + 20 * (call % 20 == 19)) for call in range(600)])
+    # What the kernel charged, since a hypervisor can stall a call without its knowing.
+    cpu_s = []
     with sharing_one_core():
-        wall_s, own_s = times_of(lambda: compute(next(lengths_s)), 600)
-    assert wall_s.mean() > 1.4 * 4e-4 and own_s.mean() == pytest.approx(4e-4, rel=0.15)
+        wall_s, own_s = times_of(lambda: cpu_s.append(compute(next(lengths_s))), 600)
+    assert wall_s.sum() > 1.4 * sum(cpu_s) and own_s.sum() == pytest.approx(sum(cpu_s), rel=0.15)
+
+
+def test_one_stall_while_asking_the_kernel_does_not_hide_the_waits_after_it(monkeypatch):
+    stalls_s, pread, cpu_s = iter([0, 0, 0.03]), os.pread, []
+
+    def stalling(*arguments):
+        compute(next(stalls_s, 0))
+        return pread(*arguments)
+
+    monkeypatch.setattr(os, "pread", stalling)
+    with sharing_one_core():
+        wall_s, own_s = times_of(lambda: cpu_s.append(compute(4e-4)), 600)
+    assert wall_s.sum() > 1.4 * sum(cpu_s) and own_s.sum() == pytest.approx(sum(cpu_s), rel=0.15)
 
 
 def test_sleeping_is_the_step_s_own():

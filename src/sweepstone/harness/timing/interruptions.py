@@ -2,6 +2,7 @@
 
 import os
 import resource
+from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from time import monotonic, process_time, thread_time
@@ -26,6 +27,8 @@ class Interruptions:
     def __init__(self) -> None:
         self._files: dict[str, int] = {}
         self._cores = len(os.sched_getaffinity(0))
+        # The least of these is what asking costs. The host can stall any one of them for milliseconds.
+        self._ask_costs_s = deque([0.0], maxlen=3)
         self.begin()
 
     def begin(self) -> None:
@@ -72,5 +75,6 @@ class Interruptions:
             with suppress(OSError, IndexError):
                 waited_ns += int(os.pread(file, 128, 0).split()[1])
         sleeps = resource.getrusage(resource.RUSAGE_THREAD).ru_nvcsw
-        self._next_s = at_s + max(_ASK_EVERY_S, (thread_time() - cpu_s) / _ASK_SHARE)
+        self._ask_costs_s.append(thread_time() - cpu_s)
+        self._next_s = at_s + max(_ASK_EVERY_S, min(self._ask_costs_s) / _ASK_SHARE)
         return _Counters(at_s, waited_ns / 1e9, process_time(), cpu_s, sleeps)
