@@ -2,7 +2,10 @@
 
 import dataclasses
 import json
+import os
+import resource
 import signal
+from contextlib import ExitStack
 
 import pytest
 from cli_support import Background, alive, sweepstone, table, wait_until, write
@@ -214,6 +217,18 @@ def test_a_waiting_cell_s_threads_and_processes_do_not_run(tmp_path, runner):
     cells = measure(tmp_path, "spinning", runner=runner, samples=6)
     assert list(cells.status) == ["ok", "ok"], list(cells.reason)
     assert json.loads(cells.metrics.iloc[1]) == {"result": 2}
+
+
+@pytest.mark.parametrize("runner", RUNNERS)
+def test_a_program_that_has_over_a_thousand_files_open_can_measure(tmp_path, runner):
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with ExitStack() as stack:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (limits[1], limits[1]))
+        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+        for _ in range(1100):
+            stack.callback(os.close, os.open(os.devnull, os.O_RDONLY))
+        cells = measure(tmp_path, "paced", runner=runner, repeats=1, samples=2)
+    assert list(zip(cells.status, cells.pairing, strict=True)) == [("ok", "turns")] * 2
 
 
 def test_the_row_says_what_ended_the_rounds(tmp_path):

@@ -1,7 +1,6 @@
 """Talking to a warm parent, whether it is a process or a container."""
 
 import os
-import select
 import subprocess
 import threading
 from abc import ABC, abstractmethod
@@ -10,6 +9,7 @@ from contextlib import ExitStack, suppress
 from time import monotonic
 
 from sweepstone.errors import SweepstoneError
+from sweepstone.harness.process.descriptors import readable
 from sweepstone.harness.process.processes import end_process_groups
 from sweepstone.harness.protocol.encoding import Message, encode
 from sweepstone.harness.protocol.parent_messages import ParentRequest
@@ -109,7 +109,7 @@ class ProcessChannel(Channel):
 
     def receive(self, timeout_s: float) -> bool:
         alive = True
-        for source in select.select(self._sources, [], [], timeout_s)[0]:
+        for source in readable(self._sources, timeout_s):
             data = os.read(source, 1 << 20)
             if source == self._sources[0]:
                 self.answers += data

@@ -1,7 +1,6 @@
 """A warm parent in a Docker container, reached through its attached standard streams."""
 
 import secrets
-import select
 import socket
 import struct
 from collections.abc import Callable, Mapping
@@ -24,6 +23,7 @@ from sweepstone.devices.kind import Access
 from sweepstone.environments.engine import LABEL, engine, traits
 from sweepstone.environments.preparing import Prepared
 from sweepstone.environments.tools import BuildError
+from sweepstone.harness.process.descriptors import readable
 from sweepstone.runners.channel import ARGUMENTS, Channel, ParentLost
 from sweepstone.system import cleanup
 
@@ -101,7 +101,7 @@ class ContainerChannel(Channel):
         self._socket.sendall(data)
 
     def receive(self, timeout_s: float) -> bool:
-        if not select.select([self._socket], [], [], timeout_s)[0]:
+        if not readable([self._socket.fileno()], timeout_s):
             return True
         try:
             data = self._socket.recv(1 << 20)

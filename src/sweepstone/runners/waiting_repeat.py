@@ -6,11 +6,11 @@ went through the Docker engine would take several times as long to change hands.
 
 import os
 import secrets
-import select
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from time import monotonic
 
+from sweepstone.harness.process.descriptors import readable
 from sweepstone.harness.protocol.encoding import encode
 from sweepstone.harness.protocol.job import Job
 from sweepstone.harness.protocol.parent_messages import StartInTurns
@@ -21,7 +21,7 @@ from sweepstone.runners.parents import ANSWER_GRACE_S, UNSTOPPABLE, Parent
 from sweepstone.system.scratch import writing_cache
 from sweepstone.system.stopping import Stopped
 
-_STOP_POLL_MS = 250
+_STOP_POLL_S = 0.25
 
 
 class WaitingRepeat:
@@ -43,8 +43,6 @@ class WaitingRepeat:
             parent.start_in_turns(StartInTurns(job, *paths))
             self._pipes = pipes.pop_all()
         self._unread = bytearray()
-        self._poll = select.poll()
-        self._poll.register(self._reports, select.POLLIN)
 
     def ask(self, request: TurnRequest) -> Report:
         """Let the repeat go on, and wait until it has stopped again."""
@@ -63,7 +61,7 @@ class WaitingRepeat:
         while not self._unread.endswith(b"\n"):
             if self.parent.surroundings.stop.is_set():
                 raise Stopped
-            if self._poll.poll(_STOP_POLL_MS):
+            if readable([self._reports], _STOP_POLL_S):
                 if not (data := os.read(self._reports, 1 << 20)):
                     raise ParentEnded("the environment's parent process ended")
                 self._unread += data

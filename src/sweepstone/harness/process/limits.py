@@ -3,7 +3,6 @@
 import math
 import os
 import re
-import select
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from time import monotonic
@@ -11,6 +10,7 @@ from typing import Self
 
 from sweepstone.harness.api.cell import Measure
 from sweepstone.harness.process import usage
+from sweepstone.harness.process.descriptors import readable
 from sweepstone.harness.process.processes import descendants, signal_name
 from sweepstone.harness.protocol.outcome import Outcome
 from sweepstone.harness.protocol.status import Status
@@ -104,7 +104,7 @@ class Limits:
                     # Dividing shared pages is slow, and must stay a small share of the time.
                     self._next_poll_s = now_s + max(MEMORY_POLL_S, 20 * (monotonic() - now_s))
                 wake_s = min(wake_s, self._next_poll_s)
-            ready = select.select(sources, [], [], wake_s - now_s)[0]
+            ready = readable(sources, wake_s - now_s)
             if self.host in ready:
                 raise HostGone
             if any(descriptor in ready for descriptor in descriptors):

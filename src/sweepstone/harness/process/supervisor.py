@@ -12,6 +12,7 @@ from typing import NoReturn
 from sweepstone.harness.catalog.command import can_watch_programs, command_problem
 from sweepstone.harness.process import usage
 from sweepstone.harness.process.cores import pin
+from sweepstone.harness.process.descriptors import readable
 from sweepstone.harness.process.heap import vary_heap
 from sweepstone.harness.process.limits import HostGone, Limits, RepeatFailed
 from sweepstone.harness.process.processes import (
@@ -140,10 +141,10 @@ def _next_report(children: list[_Child], limits: Limits) -> Report | _Child:
         sources = [fd for fd in waiting if fd not in closed]
         if not limits.wait(sources, EXIT_POLL_S if len(sources) == len(waiting) else 0.01):
             for fd, child in waiting.items():
-                if _has_ended(child.pid) and (fd in closed or not select.select([fd], [], [], 0)[0]):
+                if _has_ended(child.pid) and (fd in closed or not readable([fd], 0)):
                     return child
             continue
-        for fd in sources if len(sources) == 1 else select.select(sources, [], [], 0)[0]:
+        for fd in sources if len(sources) == 1 else readable(sources, 0):
             if not (data := os.read(fd, 1 << 16)):
                 closed.add(fd)
             lines[fd] += data
