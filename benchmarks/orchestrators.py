@@ -2,6 +2,7 @@
 
 Each side runs `true` once per cell, one cell at a time, and is timed as a whole command. The peers are
 installed on first use, into Sweepstone's cache. `prefect-lean` has all the settings of Sweepstone's server.
+`control` is Sweepstone again, and shows how far two equal sides differ.
 """
 
 import argparse
@@ -91,7 +92,7 @@ def main() -> None:
     parser.add_argument("--cells", type=int, default=1000)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument(
-        "--peers", default="shell,prefect,prefect-lean,snakemake", help="also: hydra, reframe"
+        "--peers", default="control,shell,prefect,prefect-lean,snakemake", help="also: hydra, reframe"
     )
     parser.add_argument("--other", help="the `sweepstone` program of another version, as one more peer")
     arguments = parser.parse_args()
@@ -117,6 +118,7 @@ def main() -> None:
 
         sides = {
             "sweepstone": sweepstone,
+            "control": partial(sweepstone, store="control"),
             "shell": lambda cells: space.time_s("sh", "-c", f"for i in $(seq {cells}); do /bin/true; done"),
             "prefect": lambda cells: space.time_s(sys.executable, "flow.py", cells, **PLAIN_PREFECT_SETTINGS),
             "prefect-lean": lambda cells: space.time_s(
